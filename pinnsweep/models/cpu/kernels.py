@@ -1,0 +1,146 @@
+"""The whole training loop of a pack, compiled once for every shape.
+
+All that depends on the shape arrives in tables of addresses. A tile of points goes forward through the
+network, through the residuals and back again while its activations are still in the cache.
+"""
+
+import platform
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from pinnsweep.models.cpu.machine import ARGUMENTS, I32, I64
+
+# One row per batch. Counts are in blocks of vectors, and sizes in bytes.
+PLAN = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            "tiles", "sides", "point_blocks", "row_blocks", "hidden_blocks", "stride",
+            "columns", "draw_bytes", "tile_bytes", "scalars", "scalar_bytes", "result_bytes",
+            "embed", "activate", "pull", "residuals", "cotangents", "spare", "other_spare",
+        )
+    ]
+)  # fmt: skip
+# One row per batch, side and layer.
+LAYER = np.dtype(
+    [(name, np.int64) for name in ("offset", "input", "output", "product", "add_outer", "transposed")]
+)
+
+_compiled = numba.njit(cache=True, nogil=True)
+_inlined = numba.njit(inline="always")
+
+
+@intrinsic
+def _call(_: Any, address: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        values = [
+            context.cast(builder, value, kind, numba.int64)
+            for value, kind in zip(cgutils.unpack_tuple(builder, args[1]), signature.args[1])
+        ]
+        kind = ir.FunctionType(ir.VoidType(), [I64] * ARGUMENTS)
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values + [I64(0)] * (ARGUMENTS - len(values)))
+
+    return numba.void(address, arguments), generate
+
+
+@intrinsic
+def _swap_float_mode(_: Any, keep: Any, add: Any) -> Any:
+    """Set the x86 control word to (old & keep) | add, and return the old one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if platform.machine().lower() not in ("x86_64", "amd64"):
+            return I64(0)
+        word = cgutils.alloca_once(builder, I32)
+        kind = ir.FunctionType(ir.VoidType(), [word.type])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse.stmxcsr"), [word])
+        old = builder.zext(builder.load(word), I64)
+        builder.store(builder.trunc(builder.or_(builder.and_(old, args[0]), args[1]), I32), word)
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse.ldmxcsr"), [word])
+        return old
+
+    return numba.int64(numba.int64, numba.int64), generate
+
+
+# Saturated networks are full of subnormal numbers, which cost some processors a hundred cycles each.
+_FLUSH_SUBNORMALS = 0x8040
+
+
+@_inlined
+def _forward(plan: Any, layers: Any, batch: int, columns: int, weights: int) -> None:
+    last = layers.shape[2] - 1
+    inputs = layers[batch, 0, 0].input, layers[batch, plan.sides - 1, 0].input
+    _call(plan.embed, (plan.point_blocks, plan.stride, columns, *inputs))
+    for side in range(plan.sides):
+        for index in range(last + 1):
+            layer = layers[batch, side, index]
+            _call(layer.product, (plan.row_blocks, plan.stride, weights + layer.offset, layer.input, layer.output))
+            if index < last:
+                _call(plan.activate, (plan.hidden_blocks, 0, layer.output, layers[batch, side, index + 1].input))
+
+
+@_inlined
+def _backward(plan: Any, layers: Any, batch: int, weights: int, gradient: int) -> None:
+    last = layers.shape[2] - 1
+    for side in range(plan.sides):
+        cotangent, free, other = layers[batch, side, last].output, plan.spare, plan.other_spare
+        for index in range(last, -1, -1):
+            layer = layers[batch, side, index]
+            _call(layer.add_outer, (plan.row_blocks, plan.stride, gradient + layer.offset, cotangent, layer.input))
+            if index > 0:
+                _call(layer.transposed, (plan.row_blocks, plan.stride, weights + layer.offset, cotangent, free))
+                _call(plan.pull, (plan.hidden_blocks, 0, layers[batch, side, index - 1].output, free))
+                cotangent, free, other = free, other, free
+
+
+@_compiled
+def visit_tiles(
+    plans: Any, layers: Any, draws: Any, batch: int, run: int, weights: int, result: int, training: bool
+) -> None:
+    """Add the batch's gradient to `result` if training; otherwise write its residuals there."""
+    plan, last = plans[batch], layers.shape[2] - 1
+    outputs = layers[batch, 0, last].output, layers[batch, plan.sides - 1, last].output
+    columns, scalars = plan.columns + draws[batch, run] * plan.draw_bytes, plan.scalars + run * plan.scalar_bytes
+    head = plan.cotangents if training else plan.residuals
+    for _ in range(plan.tiles):
+        _forward(plan, layers, batch, columns, weights)
+        _call(head, (plan.point_blocks, plan.stride, columns, scalars, weights, result, *outputs))
+        if training:
+            _backward(plan, layers, batch, weights, result)
+        else:
+            result += plan.result_bytes
+        columns += plan.tile_bytes
+
+
+@_compiled
+def train(
+    plans: Any, layers: Any, draws: Any, runs: Any, state: Any, gradient: int, schedule: Any, adam: int, blocks: int
+) -> None:
+    """`state` holds the addresses of each run's weights and moments, and `schedule` those of its rates."""
+    mode = _swap_float_mode(-1, _FLUSH_SUBNORMALS)
+    for run in runs:
+        weights, mean, variance = state[run]
+        for rates in range(schedule[run, 0], schedule[run, 1], schedule[run, 2]):
+            for batch in range(len(plans)):
+                visit_tiles(plans, layers, draws, batch, run, weights, gradient, batch >= 0)
+            _call(adam, (blocks, 0, weights, mean, variance, gradient, rates))
+    _swap_float_mode(0, mode)
+
+
+@_compiled
+def add_norms(residuals: Any, points: int, squares: Any, largest: Any) -> None:
+    """residuals [cells, components, lanes], of which the first `points` are real."""
+    cells, components, lanes = residuals.shape
+    for component in range(components):
+        total, most = 0.0, 0.0
+        for cell in range(cells):
+            for lane in range(min(lanes, points - cell * lanes)):
+                value = abs(np.float64(residuals[cell, component, lane]))
+                total += value * value
+                most = max(most, value)
+        squares[component] = total / points
+        largest[component] = most if total == total else total

@@ -1,0 +1,139 @@
+"""Lays one batch out for the kernels: its tile size, its buffers and its routines."""
+
+import math
+
+import numpy as np
+
+from pinnsweep.models.batch import Batch
+from pinnsweep.models.cpu.kernels import LAYER, PLAN
+from pinnsweep.models.cpu.machine import VECTORS_PER_BLOCK, Vectors
+from pinnsweep.models.cpu.pointwise import Lane, Scalar, Slot, pointwise
+from pinnsweep.models.cpu.products import add_outer, product
+from pinnsweep.models.head import trace_head
+from pinnsweep.models.network import Network
+from pinnsweep.models.rules import derive_rules
+from pinnsweep.symbolic.expression import symbol
+from pinnsweep.symbolic.program import Program
+
+_CACHE_LINE = 64
+_BLOCKS_PER_ROW = 15  # longer rows leave the cache; shorter ones spend their time starting loops
+# The head's buffers, in the order in which the kernel passes them.
+_COLUMNS, _SCALARS, _WEIGHTS, _RESULT, _OUTPUTS = range(5)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class TiledBatch:
+    """Owns the memory that `plan` and `layers` point to."""
+
+    def __init__(self, network: Network, batch: Batch, vectors: Vectors, trained: bool) -> None:
+        self._network, self._batch, self._vectors, self._trained = network, batch, vectors, trained
+        self._owned: list[np.ndarray] = []
+        self._head = trace_head(batch, network)
+        self._rules = derive_rules(network.activation, batch.streams)
+        self._streams = len(batch.streams)
+        self._point_blocks, self._tiles = self._tile_size()
+        self._cells = self._point_blocks * VECTORS_PER_BLOCK
+        self.result = aligned_zeros((self._tiles * self._cells, batch.residuals, vectors.lanes), vectors.dtype)
+        self.plan = self._plan()
+        self.layers = np.zeros((2, network.layers + 1), LAYER)
+        for side, region in enumerate(batch.regions):
+            self._lay_out(self.layers[side], region)
+
+    def _tile_size(self) -> tuple[int, int]:
+        blocks = math.ceil(self._batch.points / (VECTORS_PER_BLOCK * self._vectors.lanes))
+        most = max(1, _BLOCKS_PER_ROW // self._streams)
+        # A tile's fixed cost is about that of one more block in each row.
+        size = min(range(most, 0, -1), key=lambda size: math.ceil(blocks / size) * (size * self._streams + 0.5))
+        return size, math.ceil(blocks / size)
+
+    def _own(self, array: np.ndarray) -> int:
+        self._owned.append(array)
+        return array.ctypes.data
+
+    def _tile(self, rows: int) -> np.ndarray:
+        return aligned_zeros((rows, self._cells, self._streams, self._vectors.lanes), self._vectors.dtype)
+
+    def _plan(self) -> np.ndarray:
+        vectors, width = self._vectors, self._network.width
+        table = self._head.columns(self._batch, len(self.result) * vectors.lanes, vectors.dtype)
+        columns = aligned_zeros((len(table), len(self.result), table.shape[1], vectors.lanes), vectors.dtype)
+        columns[:] = table.reshape(*table.shape[:2], -1, vectors.lanes).swapaxes(1, 2)
+        scalars = self._head.scalars(self._batch, vectors.dtype)
+        values = {
+            "tiles": self._tiles,
+            "sides": len(self._batch.regions),
+            "point_blocks": self._point_blocks,
+            "row_blocks": self._point_blocks * self._streams,
+            "hidden_blocks": self._point_blocks * width,
+            "stride": self._cells * self._streams * vectors.bytes,
+            "columns": self._own(columns),
+            "draw_bytes": columns[0].nbytes,
+            "tile_bytes": columns[0, : self._cells].nbytes,
+            "scalars": self._own(scalars),
+            "scalar_bytes": scalars[0].nbytes,
+            "result_bytes": self.result[: self._cells].nbytes,
+            "spare": self._own(self._tile(width)),
+            "other_spare": self._own(self._tile(width)),
+        } | self._routines(table.shape[1])
+        return np.array(tuple(values.get(name, 0) for name in PLAN.names or ()), PLAN)
+
+    def _routines(self, columns: int) -> dict[str, int]:
+        network, streams, sides = self._network, self._streams, range(len(self._batch.regions))
+
+        def slot(kind: str, index: int, field: int = 0, stream: int = 0) -> Slot:
+            return {
+                "z": Lane(0, index, streams),
+                "kept": Lane(0, index, streams),
+                "cotangent": Lane(1, index, streams),
+                "column": Lane(_COLUMNS, index, columns),
+                "scalar": Scalar(_SCALARS, index),
+                "unknown": Scalar(_WEIGHTS, network.parameters + index),
+                "output": Lane(_OUTPUTS + index, stream, streams, field),
+            }[kind]
+
+        def compiled(program: Program, outputs: list[Slot]) -> int:
+            inputs = tuple((name, slot(*name)) for name in program.inputs)
+            return pointwise(self._vectors, program, inputs, tuple(outputs)).address
+
+        every_stream: list[Slot] = [Lane(1, stream, streams) for stream in range(streams)]
+        count = self._batch.residuals
+        routines = {
+            "embed": compiled(
+                Program.of(symbol(("column", column)) for column in range(self._head.first_column)),
+                [Lane(1 + side, 0, streams, axis) for side in sides for axis in range(network.inputs)],
+            ),
+            "activate": compiled(self._rules.forward, every_stream),
+            "residuals": compiled(self._head.residuals, [Lane(_RESULT, index, count) for index in range(count)]),
+        }
+        if self._trained:
+            outputs = [slot("output", *cell) for cell in np.ndindex(len(sides), network.outputs, streams)]
+            outputs += [Scalar(_RESULT, index) for index in range(network.parameters, network.size)]
+            routines["cotangents"] = compiled(self._head.cotangents, outputs)
+            routines["pull"] = compiled(self._rules.backward, every_stream)
+        return routines
+
+    def _lay_out(self, layers: np.ndarray, region: int) -> None:
+        network, vectors = self._network, self._vectors
+        inputs = [self._tile(columns) for _, columns in network.shapes]
+        for tile in inputs:
+            tile[-1, :, 0] = 1  # the row that meets the bias: a constant, with no derivatives
+        for index, stream in enumerate(self._batch.streams):
+            if sum(stream) == 1:
+                inputs[0][stream.index(1), :, index] = 1
+        for index, (rows, columns) in enumerate(network.shapes):
+            layer = layers[index]
+            in_place = index < network.layers and not self._rules.keeps_inputs
+            layer["offset"] = network.offsets[region, index] * vectors.dtype.itemsize
+            layer["input"] = self._own(inputs[index])
+            layer["output"] = self._own(inputs[index + 1] if in_place else self._tile(rows))
+            layer["product"] = product(vectors, rows, columns, columns, 1).address
+            if self._trained:
+                layer["add_outer"] = add_outer(vectors, rows, columns).address
+            if self._trained and index > 0:
+                layer["transposed"] = product(vectors, columns - 1, rows, 1, columns).address

@@ -1,0 +1,1 @@
+"""The GPU executor: one Triton kernel takes a tile of points forward, through the residuals and back."""

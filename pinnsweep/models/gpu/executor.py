@@ -1,0 +1,175 @@
+"""The Triton executor."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+
+from pinnsweep.models.adam import State
+from pinnsweep.models.batch import Batch
+from pinnsweep.models.executor import Unsupported
+from pinnsweep.models.gpu import kernels
+from pinnsweep.models.gpu.source import triton_function
+from pinnsweep.models.head import trace_head
+from pinnsweep.models.network import Network
+from pinnsweep.models.rules import Rules, derive_rules
+from pinnsweep.models.tensors import TensorExecutor
+from pinnsweep.symbolic.program import Program
+
+_SMALLEST_BLOCK = 16  # what tl.dot accepts
+_WIDEST = 128  # a wider layer's weight gradient does not fit in registers
+_NUMBERS_PER_TILE = 128 * 16 * 8  # nor do more numbers than this in all of a tile's streams
+_PROGRAMS = 2048  # enough to fill the largest device several times over
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that the kernel knows at compile time. The depth is not among it."""
+
+    inputs: int
+    outputs: int
+    width: int
+    padded: int
+    unknowns: int
+    streams: int
+    slopes: int  # the first derivatives, which follow the value
+    axes: int  # their coordinates, as digits in base 4
+    sides: int
+    tile: int
+    kept: int  # numbers kept per layer
+    columns: int
+    scalars: int
+    residuals: int
+    keeps_inputs: bool
+    training: bool
+    precision: str
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():  # Triton wants its loop bounds and block sizes marked
+            object.__setattr__(self, name, tl.constexpr(value))
+
+
+@functools.cache
+def _rule_functions(rules: Rules) -> tuple[Any, Any]:
+    def read(name: tuple[str, int]) -> str:
+        return "{}[{}]".format(*name)
+
+    return (
+        triton_function(rules.forward, "z", "z[0]", read),
+        triton_function(rules.backward, "kept, cotangent", "kept[0]", read),
+    )
+
+
+@functools.cache
+def _head_function(program: Program, outputs: int, streams: int) -> Any:
+    def read(name: tuple[Any, ...]) -> str:
+        kind, index, *rest = name
+        if kind == "output":
+            return f"outputs[{(index * outputs + rest[0]) * streams + rest[1]}]"
+        return f"tl.load(columns + {index} * stride)" if kind == "column" else f"tl.load({kind}s + {index})"
+
+    return triton_function(program, "outputs, columns, stride, scalars, unknowns", "outputs[0]", read)
+
+
+class Launcher:
+    """One batch on the device."""
+
+    def __init__(self, network: Network, batch: Batch, device: str, precision: str) -> None:
+        self._network, self._batch, self._precision = network, batch, precision
+        self._padded = max(_SMALLEST_BLOCK, triton.next_power_of_2(network.width))
+        numbers_per_point = self._padded * len(batch.streams)
+        if self._padded > _WIDEST or numbers_per_point * _SMALLEST_BLOCK > _NUMBERS_PER_TILE:
+            raise Unsupported("the tile does not fit in registers")
+        self._tile = _SMALLEST_BLOCK * (4 if numbers_per_point <= 64 else 2 if numbers_per_point <= 128 else 1)
+        self.warps = 8 if self._padded > 64 or numbers_per_point > 384 else 4
+        self._head, self._rules = trace_head(batch, network), derive_rules(network.activation, batch.streams)
+        self._tiles = math.ceil(batch.points / self._tile)
+        self.padded_points = self._tiles * self._tile
+        single, runs = np.dtype(np.float32), len(batch.draw)
+        self._grid = (runs, min(self._tiles, math.ceil(_PROGRAMS / runs)))
+        self._kept = len(batch.streams) * network.width * self._tile
+        self.stash_size = math.prod(self._grid) * len(batch.regions) * network.layers * self._kept
+        scalars = np.pad(self._head.scalars(batch, single), [(0, 0), (0, 1)])  # an empty tensor has no address
+        columns = self._head.columns(batch, self.padded_points, single)
+        arrays = (columns, scalars, batch.draw.astype(np.int64), network.offsets[list(batch.regions)].astype(np.int32))
+        self._tables = [torch.tensor(array, device=device) for array in arrays]
+
+    def _arguments(self, weights: Any, result: Any, stash: Any, training: bool) -> tuple[Any, ...]:
+        network, batch, head = self._network, self._batch, self._head
+        axes = [stream.index(1) for stream in batch.streams if sum(stream) == 1]
+        shape = Shape(
+            inputs=network.inputs,
+            outputs=network.outputs,
+            width=network.width,
+            padded=self._padded,
+            unknowns=network.unknowns,
+            streams=len(batch.streams),
+            slopes=len(axes),
+            axes=sum(axis * 4**digit for digit, axis in enumerate(axes)),
+            sides=len(batch.regions),
+            tile=self._tile,
+            kept=self._kept,
+            columns=self._tables[0].shape[1],
+            scalars=self._tables[1].shape[1],
+            residuals=batch.residuals,
+            keeps_inputs=self._rules.keeps_inputs,
+            training=training,
+            precision=self._precision,
+        )
+        function = _head_function(head.cotangents if training else head.residuals, network.outputs, len(batch.streams))
+        sizes = (network.layers, self._tiles, network.size)
+        return (weights, result, *self._tables, stash, *sizes, *_rule_functions(self._rules), function, shape)
+
+    def compile(self, weights: torch.Tensor, training: bool) -> Any:
+        arguments = self._arguments(weights, weights, weights, training)
+        return kernels.visit_tiles.warmup(*arguments, grid=self._grid, num_warps=self.warps, num_stages=1)
+
+    def launch(self, weights: torch.Tensor, result: torch.Tensor, stash: torch.Tensor, training: bool) -> None:
+        arguments = self._arguments(weights, result, stash, training)
+        kernels.visit_tiles[self._grid](*arguments, num_warps=self.warps, num_stages=1)
+
+
+class TritonExecutor(TensorExecutor):
+    name = "triton"
+
+    def __init__(
+        self, network: Network, batches: Sequence[Batch], trained: int, state: State, device: str = "cuda"
+    ) -> None:
+        if state.weights.dtype != np.float32:
+            raise Unsupported("the kernel computes in float32")
+        self._hold(state, device)
+        # Three TF32 products on the tensor cores give the accuracy of one in float32.
+        has_tensor_cores = self.weights.is_cuda and torch.cuda.get_device_capability(device) >= (8, 0)
+        precision = "tf32x3" if has_tensor_cores else "ieee"
+        self._batches, self._launchers = batches, [Launcher(network, batch, device, precision) for batch in batches]
+        self._trained = self._launchers[:trained]
+        self._stash = self.weights.new_empty(max((each.stash_size for each in self._trained), default=1))
+        if self.weights.is_cuda:
+            self._try_kernels()
+
+    def _try_kernels(self) -> None:
+        """Only the compiler knows whether a shape fits the device's shared memory."""
+        try:
+            self._gradient()
+            for batch in range(len(self._batches)):
+                self._residuals(batch)
+        except triton.TritonError as error:
+            raise Unsupported(str(error)) from error
+
+    def _residuals(self, batch: int) -> torch.Tensor:
+        launcher, source = self._launchers[batch], self._batches[batch]
+        result = self.weights.new_empty(len(self.weights), source.residuals, launcher.padded_points)
+        launcher.launch(self.weights, result, self._stash, False)
+        return result[..., : source.points]
+
+    def _gradient(self) -> torch.Tensor:
+        gradient = torch.zeros_like(self.weights)
+        for launcher in self._trained:
+            launcher.launch(self.weights, gradient, self._stash, True)
+        return gradient

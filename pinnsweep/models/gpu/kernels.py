@@ -1,0 +1,191 @@
+"""The whole-network kernel. The activation rules and the head are generated functions, passed as arguments.
+
+A tile is a tuple with one [features, points] block per stream. Each program serves one run, and takes every
+`num_programs`-th tile of its points, so the space where it keeps activations is reused and stays in the cache.
+"""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def two_to(n):
+    return ((n + 8388735.0).to(tl.int32, bitcast=True) << 23).to(tl.float32, bitcast=True)  # 2**23 + 127
+
+
+@triton.jit
+def power(base, exponent):
+    """As C's pow, which the interpreter lacks: a negative base needs a whole exponent."""
+    magnitude = tl.exp(exponent * tl.log(tl.abs(base)))
+    odd = exponent - 2 * tl.floor(0.5 * exponent)
+    sign = tl.where(odd == 0, 1.0, tl.where(odd == 1, -1.0, float("nan")))
+    return tl.where(exponent == 0, 1.0, tl.where(base < 0, sign * magnitude, magnitude))
+
+
+@triton.jit
+def _keep(stash, tile, shape: tl.constexpr):
+    feature, point = tl.arange(0, shape.padded)[:, None], tl.arange(0, shape.tile)[None, :]
+    for s in tl.static_range(shape.streams):
+        tl.store(stash + (s * shape.width + feature) * shape.tile + point, tile[s], feature < shape.width)
+
+
+@triton.jit
+def _recall(stash, shape: tl.constexpr):
+    feature, point = tl.arange(0, shape.padded)[:, None], tl.arange(0, shape.tile)[None, :]
+    tile = ()
+    for s in tl.static_range(shape.streams):
+        cells = stash + (s * shape.width + feature) * shape.tile + point
+        tile += (tl.load(cells, feature < shape.width, 0.0),)
+    return tile
+
+
+@triton.jit
+def _products(matrix, tile, shape: tl.constexpr):
+    result = ()
+    for s in tl.static_range(shape.streams):
+        result += (tl.dot(matrix, tile[s], input_precision=shape.precision),)
+    return result
+
+
+@triton.jit
+def _first_layer(matrix, inputs, padded_points, shape: tl.constexpr):
+    feature = tl.arange(0, shape.padded)[:, None]
+    row, live = matrix + feature * (shape.inputs + 1), feature < shape.width
+    zero = tl.zeros((shape.padded, shape.tile), tl.float32)
+    value = zero + tl.load(row + shape.inputs, live, 0.0)
+    for axis in tl.static_range(shape.inputs):
+        value += tl.load(row + axis, live, 0.0) * tl.load(inputs + axis * padded_points)[None, :]
+    z = (value,)
+    for s in tl.static_range(1, shape.streams):
+        if s <= shape.slopes:
+            z += (zero + tl.load(row + shape.axes // 4 ** (s - 1) % 4, live, 0.0),)
+        else:
+            z += (zero,)
+    return z
+
+
+@triton.jit
+def _activate(z, stash, ACTIVATE: tl.constexpr, shape: tl.constexpr):
+    h = ACTIVATE(z)
+    if shape.training:
+        if shape.keeps_inputs:
+            _keep(stash, z, shape)
+        else:
+            _keep(stash, h, shape)
+    return h
+
+
+@triton.jit
+def _forward(weights, offsets, inputs, padded_points, stash, layers, ACTIVATE: tl.constexpr, shape: tl.constexpr):
+    """Returns a [points] vector per field and stream."""
+    feature = tl.arange(0, shape.padded)
+    live = feature < shape.width
+    h = _activate(_first_layer(weights + tl.load(offsets), inputs, padded_points, shape), stash, ACTIVATE, shape)
+    layer = 1
+    while layer < layers:
+        row = weights + tl.load(offsets + layer) + feature[:, None] * (shape.width + 1)
+        z = _products(tl.load(row + feature[None, :], live[:, None] & live[None, :], 0.0), h, shape)
+        biased = (z[0] + tl.load(row + shape.width, live[:, None], 0.0),)
+        for s in tl.static_range(1, shape.streams):
+            biased += (z[s],)
+        h = _activate(biased, stash + layer * shape.kept, ACTIVATE, shape)
+        layer += 1
+    outputs = ()
+    for field in tl.static_range(shape.outputs):
+        last = weights + tl.load(offsets + layers) + field * (shape.width + 1)
+        column = tl.load(last + feature, live, 0.0)[:, None]
+        outputs += (tl.sum(column * h[0], 0) + tl.load(last + shape.width),)
+        for s in tl.static_range(1, shape.streams):
+            outputs += (tl.sum(column * h[s], 0),)
+    return outputs
+
+
+@triton.jit
+def _backward(
+    weights, gradient, offsets, inputs, padded_points, stash, layers, cotangents,
+    ACTIVATE: tl.constexpr, PULL: tl.constexpr, shape: tl.constexpr,
+):  # fmt: skip
+    feature = tl.arange(0, shape.padded)
+    live = feature < shape.width
+    square = live[:, None] & live[None, :]
+    kept = _recall(stash + (layers - 1) * shape.kept, shape)
+    h = ACTIVATE(kept) if shape.keeps_inputs else kept
+    last = tl.load(offsets + layers)
+    g = ()
+    for s in tl.static_range(shape.streams):
+        total = tl.zeros((shape.padded, shape.tile), tl.float32)
+        for field in tl.static_range(shape.outputs):
+            column = tl.load(weights + last + field * (shape.width + 1) + feature, live, 0.0)
+            total += column[:, None] * cotangents[field * shape.streams + s][None, :]
+        g += (total,)
+    for field in tl.static_range(shape.outputs):
+        total = tl.zeros((shape.padded, shape.tile), tl.float32)
+        for s in tl.static_range(shape.streams):
+            total += h[s] * cotangents[field * shape.streams + s][None, :]
+        target = gradient + last + field * (shape.width + 1)
+        tl.atomic_add(target + feature, tl.sum(total, 1), live, sem="relaxed")
+        tl.atomic_add(target + shape.width, tl.sum(cotangents[field * shape.streams], 0), sem="relaxed")
+    d = PULL(kept, g)
+    layer = layers - 1
+    while layer > 0:
+        rows = tl.load(offsets + layer) + feature * (shape.width + 1)
+        before = _recall(stash + (layer - 1) * shape.kept, shape)
+        incoming = ACTIVATE(before) if shape.keeps_inputs else before
+        outer = tl.zeros((shape.padded, shape.padded), tl.float32)
+        for s in tl.static_range(shape.streams):
+            outer = tl.dot(d[s], tl.trans(incoming[s]), outer, input_precision=shape.precision)
+        tl.atomic_add(gradient + rows[:, None] + feature[None, :], outer, square, sem="relaxed")
+        tl.atomic_add(gradient + rows + shape.width, tl.sum(d[0], 1), live, sem="relaxed")
+        transposed = tl.load(weights + rows[None, :] + feature[:, None], square, 0.0)
+        d = PULL(before, _products(transposed, d, shape))
+        layer -= 1
+    first = gradient + tl.load(offsets) + feature * (shape.inputs + 1)
+    tl.atomic_add(first + shape.inputs, tl.sum(d[0], 1), live, sem="relaxed")
+    for axis in tl.static_range(shape.inputs):
+        coordinate = tl.load(inputs + axis * padded_points)[None, :]
+        tl.atomic_add(first + axis, tl.sum(d[0] * coordinate, 1), live, sem="relaxed")
+    for s in tl.static_range(1, shape.slopes + 1):
+        tl.atomic_add(first + shape.axes // 4 ** (s - 1) % 4, tl.sum(d[s], 1), live, sem="relaxed")
+
+
+@triton.jit(do_not_specialize=["layers", "tiles", "size"])
+def visit_tiles(
+    all_weights, result, all_columns, all_scalars, draws, offsets, all_stashes, layers, tiles, size,
+    ACTIVATE: tl.constexpr, PULL: tl.constexpr, HEAD: tl.constexpr, shape: tl.constexpr,
+):  # fmt: skip
+    """Add the batch's gradient to `result` if training; otherwise write its residuals there."""
+    run, padded_points = tl.program_id(0).to(tl.int64), tiles * shape.tile
+    weights, scalars = all_weights + run * size, all_scalars + run * shape.scalars
+    unknowns = size - shape.unknowns
+    stashes = all_stashes + (run * tl.num_programs(1) + tl.program_id(1)) * shape.sides * layers * shape.kept
+    tile = tl.program_id(1)
+    while tile < tiles:
+        point = tile * shape.tile + tl.arange(0, shape.tile)
+        columns = all_columns + tl.load(draws + run) * shape.columns * padded_points + point
+        outputs = ()
+        for side in tl.static_range(shape.sides):
+            outputs += _forward(
+                weights, offsets + side * (layers + 1), columns + side * shape.inputs * padded_points,
+                padded_points, stashes + side * layers * shape.kept, layers, ACTIVATE, shape,
+            )  # fmt: skip
+        values = HEAD(outputs, columns, padded_points, scalars, weights + unknowns)
+        if shape.training:
+            tl.debug_barrier()  # other threads may read what this one has kept
+            count: tl.constexpr = shape.outputs * shape.streams
+            for side in tl.static_range(shape.sides):
+                cotangents = ()
+                for index in tl.static_range(count):
+                    cotangents += (values[side * count + index],)
+                _backward(
+                    weights, result + run * size, offsets + side * (layers + 1),
+                    columns + side * shape.inputs * padded_points, padded_points,
+                    stashes + side * layers * shape.kept, layers, cotangents, ACTIVATE, PULL, shape,
+                )  # fmt: skip
+            for index in tl.static_range(shape.unknowns):
+                total = tl.sum(values[shape.sides * count + index], 0)
+                tl.atomic_add(result + run * size + unknowns + index, total, sem="relaxed")
+            tl.debug_barrier()
+        else:
+            for index in tl.static_range(shape.residuals):
+                tl.store(result + (run * shape.residuals + index) * padded_points + point, values[index])
+        tile += tl.num_programs(1)

@@ -1,0 +1,92 @@
+"""How an activation acts on derivative streams, and the adjoint of that, derived once for every executor.
+
+A stream is one partial derivative, written as its order in each coordinate: (2, 1) is d3/dx2 dt.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from pinnsweep.symbolic.calculus import pull_back
+from pinnsweep.symbolic.expression import Expr, call, lift, symbol
+from pinnsweep.symbolic.program import Program
+
+Stream = tuple[int, ...]
+Jet = Mapping[Stream, Expr]
+
+
+@dataclass(frozen=True)
+class Rules:
+    forward: Program  # ("z", s) -> the activated streams
+    backward: Program  # ("kept", s), ("cotangent", s) -> the cotangents of z
+    keeps_inputs: bool  # whether "kept" is z; otherwise it is the output, which the next layer keeps anyway
+
+
+def close_streams(wanted: Iterable[Stream], dimensions: int) -> tuple[Stream, ...]:
+    """The wanted streams with all the lower ones that they are computed from, the value first."""
+    closed = {part for stream in [(0,) * dimensions, *wanted] for part, _, _ in _splits(stream)}
+    return tuple(sorted(closed, key=lambda stream: (sum(stream), stream[::-1])))
+
+
+@functools.cache
+def derive_rules(activation: str, streams: tuple[Stream, ...]) -> Rules:
+    z, kept, cotangent = (
+        {stream: symbol((name, index)) for index, stream in enumerate(streams)}
+        for name in ("z", "kept", "cotangent")
+    )
+    keeps_inputs = activation != "tanh"
+    slope = _compose(activation, kept, 1) if keeps_inputs else _tanh_slope(kept)
+    # A change in z changes the output by the Leibniz product slope * change; this is its transpose.
+    pulled = dict.fromkeys(streams, lift(0))
+    for stream in streams:
+        for part, rest, count in _splits(stream):
+            pulled[part] += count * slope[rest] * cotangent[stream]
+    return Rules(Program.of(_compose(activation, z, 0).values()), Program.of(pulled.values()), keeps_inputs)
+
+
+def _splits(stream: Stream) -> Iterator[tuple[Stream, Stream, int]]:
+    """The terms of Leibniz's rule: each way to share the derivatives between two factors, and its count."""
+    for part in itertools.product(*(range(order + 1) for order in stream)):
+        rest = tuple(order - taken for order, taken in zip(stream, part))
+        yield part, rest, math.prod(map(math.comb, stream, part))
+
+
+def _compose(activation: str, z: Jet, order: int) -> Jet:
+    """The streams of the activation's order-th derivative at z: Faa di Bruno's formula as a recurrence."""
+    value = next(iter(z.values()))
+
+    @functools.cache
+    def derivative(order: int, stream: Stream) -> Expr:
+        if not any(stream):
+            if order == 0:
+                return call(activation, value)
+            return pull_back([derivative(order - 1, stream)], [1], [value])[0]
+        axis = next(axis for axis, count in enumerate(stream) if count)
+        return _sum_over_splits(
+            _moved(stream, axis, -1), lambda part, rest: derivative(order + 1, part) * z[_moved(rest, axis, 1)]
+        )
+
+    return {stream: derivative(order, stream) for stream in z}
+
+
+def _tanh_slope(h: Jet) -> Jet:
+    """tanh' = 1 - tanh**2, so its streams follow from the output's alone."""
+    slope = {}
+    for stream in h:
+        pairs = (
+            -count * (1 if part == rest else 2) * h[part] * h[rest]
+            for part, rest, count in _splits(stream)
+            if part <= rest
+        )
+        slope[stream] = sum(pairs, lift(0)) if any(stream) else 1 - h[stream] * h[stream]
+    return slope
+
+
+def _sum_over_splits(stream: Stream, product: Callable[[Stream, Stream], Expr]) -> Expr:
+    return sum((count * product(part, rest) for part, rest, count in _splits(stream)), lift(0))
+
+
+def _moved(stream: Stream, axis: int, change: int) -> Stream:
+    return (*stream[:axis], stream[axis] + change, *stream[axis + 1 :])

@@ -1,0 +1,76 @@
+"""Finds a problem by its bundled name, or in a user's file."""
+
+import importlib
+import runpy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pinnsweep.errors import InputError, describe_failure, is_library_file, unknown_name
+from pinnsweep.problems.problem import Problem
+
+BUNDLED = {"biot": "One-dimensional consolidation by Biot's theory, with its series solution."}
+
+
+@dataclass(frozen=True)
+class LoadedProblem:
+    problem: Problem
+    name: str
+    files: tuple[Path, ...] = ()  # its own file first, then the local modules that it imported
+
+
+def load_problem(reference: str | Problem, folder: Path) -> LoadedProblem:
+    """`reference` is a bundled name, `file.py:variable`, or `file.py` if that holds one problem."""
+    if isinstance(reference, Problem):
+        return LoadedProblem(reference, "problem")
+    if not isinstance(reference, str):
+        raise InputError(f"expected a bundled name or file.py:variable, got {reference!r}")
+    filename, _, variable = (reference, "", "") if reference.endswith(".py") else reference.rpartition(":")
+    if filename:
+        return _load_file((folder / Path(filename).expanduser()).resolve(), variable)
+    if reference not in BUNDLED:
+        raise InputError(f"{unknown_name('problem', reference, BUNDLED)}, or file.py:variable")
+    module = importlib.import_module(f"pinnsweep.problems.bundled.{reference.replace('-', '_')}")
+    return LoadedProblem(module.problem, reference, (Path(str(module.__file__)),))
+
+
+def _load_file(path: Path, variable: str) -> LoadedProblem:
+    if not path.is_file():
+        raise InputError(f"no such file: {path}")
+    try:
+        with _local_imports(path.parent) as imported:
+            names = runpy.run_path(str(path), run_name="__problem__")
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{path.name}: {describe_failure(error).replace('pinnsweep.errors.InputError: ', '')}") from error
+    problems = {name: value for name, value in names.items() if isinstance(value, Problem)}
+    if not variable and len(problems) != 1:
+        raise InputError(f"{path.name} holds {len(problems)} problems; name one, as in {path.name}:variable")
+    variable = variable or next(iter(problems))
+    if variable not in problems:
+        raise unknown_name(f"problem in {path.name}:", variable, problems)
+    return LoadedProblem(problems[variable], variable, (path, *imported))
+
+
+@contextmanager
+def _local_imports(folder: Path) -> Iterator[list[Path]]:
+    """Let modules in the folder be imported, then forget them.
+
+    The next load then sees any edits, and their functions travel to the workers by value.
+    """
+    imported: list[Path] = []
+    before, wrote_bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True
+    importlib.invalidate_caches()
+    try:
+        yield imported
+    finally:
+        sys.dont_write_bytecode = wrote_bytecode
+        sys.path.remove(str(folder))
+        for name in sorted(set(sys.modules) - before):
+            filename = vars(sys.modules[name]).get("__file__") if hasattr(sys.modules[name], "__dict__") else None
+            if filename and Path(filename).is_relative_to(folder) and not is_library_file(filename):
+                imported.append(Path(filename))
+                del sys.modules[name]

@@ -1,0 +1,104 @@
+"""Gives users' functions their arguments by name."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pinnsweep.errors import InputError, unknown_name, user_code
+from pinnsweep.problems.problem import HIGHEST_ORDER, Problem
+
+Orders = tuple[int, ...]
+
+
+def call_by_name(function: Callable[..., Any], knows: Callable[[str], bool], supply: Callable[[str], Any]) -> Any:
+    """A parameter that means nothing to us keeps its default, if it has one."""
+    arguments = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise InputError(f"'{parameter}' cannot be given by name; list each argument")
+        if knows(name) or parameter.default is parameter.empty:
+            arguments[name] = supply(name)
+    return function(**arguments)
+
+
+class Scope:
+    """The names that a residual may ask for, at one set of points."""
+
+    def __init__(
+        self, problem: Problem, derivative: Callable[[str, Orders], Any], value: Callable[[str], Any]
+    ) -> None:
+        self._problem, self._derivative, self._value = problem, derivative, value
+        self._pending: list[str] = []
+
+    def call(self, function: Callable[..., Any]) -> Any:
+        problem = self._problem
+        return call_by_name(function, lambda name: name in problem.names() or bool(problem.derivative(name)), self.get)
+
+    def get(self, name: str) -> Any:
+        problem = self._problem
+        if derivative := problem.derivative(name):
+            if sum(derivative[1]) > HIGHEST_ORDER:
+                raise InputError(f"'{name}': derivatives go up to order {HIGHEST_ORDER}")
+            return self._derivative(*derivative)
+        if name in problem.observables:
+            return self._observe(name)
+        if name not in problem.names():
+            slopes = [f"{field}_{axis * order}" for field in problem.fields for order in (1, 2) for axis in problem.domain]
+            raise unknown_name("argument", name, [*problem.names(), *slopes])
+        return self._value(name)
+
+    def _observe(self, name: str) -> Any:
+        if name in self._pending:
+            raise InputError(f"the observable '{name}' is defined in terms of itself")
+        self._pending.append(name)
+        result = self.call(self._problem.observables[name])
+        self._pending.pop()
+        return result
+
+
+class NumpyScope:
+    """The names that data functions and the exact solution may ask for."""
+
+    def __init__(self, problem: Problem, points: np.ndarray, constants: Mapping[str, float]) -> None:
+        self._problem, self._count = problem, points.shape[1]
+        self._values: dict[str, Any] = dict(zip(problem.domain, points)) | dict(constants)
+        self._pending: list[str] = []
+
+    def get(self, name: str) -> Any:
+        if name not in self._values:
+            if name not in self._problem.data_functions or name in self._pending:
+                raise unknown_name("argument", name, sorted(self._names() - set(self._pending)))
+            self._pending.append(name)
+            self._values[name] = self._column(name, self._call(self._problem.data_functions[name]))
+            self._pending.pop()
+        value = self._values[name]
+        return value.copy() if isinstance(value, np.ndarray) else value  # a function may write into it
+
+    def exact(self) -> dict[str, np.ndarray]:
+        fields, function = self._problem.fields, self._problem.exact_solution
+        if function is None:
+            return {}
+        result = self._call(function)
+        if not isinstance(result, Mapping) or not result:
+            raise InputError(f"the exact solution must return a dict by field, as in {{'{fields[0]}': ...}}")
+        for name in set(result) - set(fields):
+            raise unknown_name("field in the exact solution", name, fields)
+        return {name: self._column(f"the exact {name}", result[name]) for name in fields if name in result}
+
+    def _names(self) -> set[str]:
+        return {*self._values, *self._problem.data_functions}
+
+    def _call(self, function: Callable[..., Any]) -> Any:
+        with user_code(f"'{function.__name__}'"), np.errstate(all="ignore"):
+            return call_by_name(function, self._names().__contains__, self.get)
+
+    def _column(self, what: str, values: Any) -> np.ndarray:
+        array = np.asarray(values)
+        if array.shape not in ((), (self._count,)) or array.dtype.kind not in "fiub":
+            raise InputError(
+                f"{what} must be a real number for each of the {self._count} points, "
+                f"but has shape {array.shape} and type {array.dtype}"
+            )
+        return np.broadcast_to(array, self._count).astype(float)

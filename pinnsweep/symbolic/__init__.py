@@ -1,0 +1,1 @@
+"""Pointwise arithmetic as data: traced from Python, differentiated, and run by any executor."""
