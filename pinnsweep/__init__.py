@@ -1,1 +1,36 @@
-"""x"""
+"""Hyperparameter search and experiment tracking for physics-informed neural networks."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pinnsweep.errors import InputError, SweepError
+
+if TYPE_CHECKING:
+    from pinnsweep.api.browsing import ui
+    from pinnsweep.api.catalogue import list_bundled, reference
+    from pinnsweep.api.results import status, table
+    from pinnsweep.api.running import run
+    from pinnsweep.problems.problem import Problem
+
+__all__ = ["InputError", "Problem", "SweepError", "list_bundled", "reference", "run", "status", "table", "ui"]
+
+# Loaded on first use: `--help` needs none of them, and a bare GPU machine cannot import some.
+_HOMES = {
+    "Problem": "problems.problem",
+    "list_bundled": "api.catalogue",
+    "reference": "api.catalogue",
+    "run": "api.running",
+    "status": "api.results",
+    "table": "api.results",
+    "ui": "api.browsing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pinnsweep' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"pinnsweep.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

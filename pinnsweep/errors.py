@@ -34,7 +34,7 @@ def located(place: object) -> Iterator[None]:
 
 
 def is_library_file(filename: str) -> bool:
-    roots = [Path(__file__).parent, *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))]
+    roots = [str(Path(__file__).parent), *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))]
     path = Path(filename)
     return (
         filename.startswith("<frozen")
@@ -43,11 +43,18 @@ def is_library_file(filename: str) -> bool:
     )
 
 
+def _own_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    return [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library_file(frame.filename)]
+
+
+def raised_in_user_code(error: BaseException) -> bool:
+    return bool(_own_frames(error))
+
+
 def describe_failure(error: BaseException) -> str:
     """The exception, and the innermost line of the user's own code that led to it."""
     message = "".join(traceback.format_exception_only(error)).strip()
-    own = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library_file(frame.filename)]
-    if not own:
+    if not (own := _own_frames(error)):
         return message
     frame = own[-1]
     return f"{message}\n  {frame.filename}, line {frame.lineno}, in {frame.name}: {frame.line}"

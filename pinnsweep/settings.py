@@ -5,7 +5,7 @@ import numbers
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from pinnsweep.errors import InputError, unknown_name
 
@@ -35,7 +35,7 @@ class Setting:
 
 def parse_number(value: Any, kind: type = float, bounds: tuple[float, float] = (-math.inf, math.inf)) -> Any:
     low, high = bounds
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e308:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not -1e308 < cast(float, value) < 1e308:
         raise InputError(f"expected a finite number, got {reprlib.repr(value)}")
     if kind is int and value != math.floor(value):
         raise InputError(f"expected a whole number, got {value}")
@@ -105,9 +105,7 @@ class Catalog(Mapping[str, Setting]):
     def keyed(self, config: Config) -> dict[str, Any]:
         settings = self._settings
         return {
-            name: value
-            for name, value in config.items()
-            if settings[name].keyed and value != settings[name].neutral
+            name: value for name, value in config.items() if settings[name].keyed and value != settings[name].neutral
         }
 
 
@@ -117,3 +115,10 @@ def values_of(config: Config, names: Iterable[str]) -> tuple[Any, ...]:
 
 def constants_of(config: Config) -> dict[str, float]:
     return {name.removeprefix("const."): value for name, value in config.items() if name.startswith("const.")}
+
+
+def varying(configs: Iterable[Config]) -> list[str]:
+    """The settings that are not the same in all the configs."""
+    distinct = list({id(config): config for config in configs}.values())
+    first = distinct[0] if distinct else {}
+    return [name for name, value in first.items() if any(config[name] != value for config in distinct)]

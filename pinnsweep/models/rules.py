@@ -33,8 +33,7 @@ def close_streams(wanted: Iterable[Stream], dimensions: int) -> tuple[Stream, ..
 @functools.cache
 def derive_rules(activation: str, streams: tuple[Stream, ...]) -> Rules:
     z, kept, cotangent = (
-        {stream: symbol((name, index)) for index, stream in enumerate(streams)}
-        for name in ("z", "kept", "cotangent")
+        {stream: symbol((name, index)) for index, stream in enumerate(streams)} for name in ("z", "kept", "cotangent")
     )
     keeps_inputs = activation != "tanh"
     slope = _compose(activation, kept, 1) if keeps_inputs else _tanh_slope(kept)

@@ -5,9 +5,11 @@ import dis
 import functools
 import hashlib
 import inspect
+import os
 import textwrap
 import types
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -71,6 +73,8 @@ class _Digest:
         """Of a module, only `attributes` count: the names that the code which refers to it mentions."""
         if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind != "O":
             self._write(value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest())
+        elif isinstance(value, PurePath) or (isinstance(value, str) and os.path.isabs(value)):  # noqa: PTH117
+            pass  # a project may move; what is read from a path shows in the probes
         elif value is None or isinstance(value, (bool, int, float, complex, str, bytes)):
             self._write(value)
         elif isinstance(value, (set, frozenset)):

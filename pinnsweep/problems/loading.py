@@ -11,7 +11,11 @@ from pathlib import Path
 from pinnsweep.errors import InputError, describe_failure, is_library_file, unknown_name
 from pinnsweep.problems.problem import Problem
 
-BUNDLED = {"biot": "One-dimensional consolidation by Biot's theory, with its series solution."}
+BUNDLED = {
+    "biot": "One-dimensional consolidation by Biot's theory, with its series solution.",
+    "tpm": "The same column by the nonlinear theory of porous media, with a spectral reference solution.",
+    "burgers": "The viscous Burgers equation, with its Cole-Hopf solution.",
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,9 @@ def _load_file(path: Path, variable: str) -> LoadedProblem:
         with _local_imports(path.parent) as imported:
             names = runpy.run_path(str(path), run_name="__problem__")
     except (Exception, SystemExit) as error:
-        raise InputError(f"{path.name}: {describe_failure(error).replace('pinnsweep.errors.InputError: ', '')}") from error
+        raise InputError(
+            f"{path.name}: {describe_failure(error).replace('pinnsweep.errors.InputError: ', '')}"
+        ) from error
     problems = {name: value for name, value in names.items() if isinstance(value, Problem)}
     if not variable and len(problems) != 1:
         raise InputError(f"{path.name} holds {len(problems)} problems; name one, as in {path.name}:variable")

@@ -68,7 +68,9 @@ def _starts_with_number(lines: list[str]) -> bool:
 
 
 def _split(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(map(str.lstrip, lines) if delimiter == " " else lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(
+        map(str.lstrip, lines) if delimiter == " " else lines, delimiter=delimiter, skipinitialspace=True
+    )
     try:
         return [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:

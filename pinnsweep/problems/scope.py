@@ -26,9 +26,7 @@ def call_by_name(function: Callable[..., Any], knows: Callable[[str], bool], sup
 class Scope:
     """The names that a residual may ask for, at one set of points."""
 
-    def __init__(
-        self, problem: Problem, derivative: Callable[[str, Orders], Any], value: Callable[[str], Any]
-    ) -> None:
+    def __init__(self, problem: Problem, derivative: Callable[[str, Orders], Any], value: Callable[[str], Any]) -> None:
         self._problem, self._derivative, self._value = problem, derivative, value
         self._pending: list[str] = []
 
@@ -45,7 +43,9 @@ class Scope:
         if name in problem.observables:
             return self._observe(name)
         if name not in problem.names():
-            slopes = [f"{field}_{axis * order}" for field in problem.fields for order in (1, 2) for axis in problem.domain]
+            slopes = [
+                f"{field}_{axis * order}" for field in problem.fields for order in (1, 2) for axis in problem.domain
+            ]
             raise unknown_name("argument", name, [*problem.names(), *slopes])
         return self._value(name)
 

@@ -69,8 +69,11 @@ class BatchMaker:
         def weights(run: Run, term: Term) -> Iterable[float]:
             return self.scales(_case(run))[term.name] ** -2.0
 
+        def sample(term: Term, count: int, seed: int) -> np.ndarray:
+            return even_points(term.place, count)
+
         return [
-            self._of_terms(runs, terms, lambda _, terms=terms, count=count: even_points(terms[0].place, count), False, weights)  # type: ignore[misc]
+            self._of_terms(runs, terms, functools.partial(sample, terms[0], count), False, weights)
             for terms, count in groups_of(self.formulation, _validation_points)
         ]
 
@@ -84,10 +87,13 @@ class BatchMaker:
                 for field in fields
             ]
 
-        return self._batch(runs, errors, (value,), lambda _, case: self._reference(case), False, np.ones((len(runs), len(fields))))
+        return self._batch(
+            runs, errors, (value,), lambda _, case: self._reference(case), False, np.ones((len(runs), len(fields)))
+        )
 
     def _evaluate_reference(self, case: Constants) -> Draw:
-        points, columns = scoring_grid(self._problem.box), {}
+        points = scoring_grid(self._problem.box)
+        columns: dict[str, np.ndarray] = {}
         for field, values in NumpyScope(self._problem, points, dict(case)).exact().items():
             known = np.isfinite(values)
             columns |= {f"exact.{field}": np.where(known, values, 0.0), f"known.{field}": 1.0 * known}

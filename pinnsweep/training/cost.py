@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.settings import Config
 from pinnsweep.training.batches import network_of, streams_of, training_groups
@@ -16,7 +18,7 @@ class Cost:
     result_bytes: float  # what a checkpoint sends to the driver
     memory_bytes: float
 
-    def flops(self, steps: int, log_every: int) -> float:
+    def flops(self, steps: float, log_every: int) -> float:
         return steps * self.step_flops + (steps / log_every + 1) * self.log_flops
 
 
@@ -26,7 +28,9 @@ def cost_of(formulation: Formulation, config: Config) -> Cost:
     values = sum(count * len(streams_of(formulation, terms)) for terms, count in groups)
     points = sum(count for _, count in groups) + _SCORED_POINTS
     log_points = config["epochs"] / config["log_every"] + 2
-    result_bytes = 24 * network.size + 8 * log_points * (4 + len(groups) + 2 * network.outputs)
+    result_bytes = 3 * np.dtype(config["dtype"]).itemsize * network.size + 8 * log_points * (
+        4 + len(groups) + 2 * network.outputs
+    )
     return Cost(
         step_flops=3 * per_value * values,
         log_flops=per_value * (2 * values + _SCORED_POINTS),

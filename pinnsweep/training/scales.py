@@ -20,7 +20,9 @@ def residual_scales(formulation: Formulation, constants: Mapping[str, float]) ->
     probes = {term.name: _Probe(formulation, term, constants) for term in formulation.terms}
     sizes: dict[str, float] = {}
     while missing := [field for field in formulation.problem.fields if field not in sizes]:
-        balances = {field: [size for probe in probes.values() for size in probe.balances(field, sizes)] for field in missing}
+        balances = {
+            field: [size for probe in probes.values() for size in probe.balances(field, sizes)] for field in missing
+        }
         # A field must meet the largest of the stated values, but follows the tightest of its couplings.
         found = {field: (min if sizes else max)(found) for field, found in balances.items() if found}
         sizes |= found or {missing[0]: 1.0}

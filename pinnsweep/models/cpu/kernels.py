@@ -27,9 +27,7 @@ PLAN = np.dtype(
     ]
 )  # fmt: skip
 # One row per batch, side and layer.
-LAYER = np.dtype(
-    [(name, np.int64) for name in ("offset", "input", "output", "product", "add_outer", "transposed")]
-)
+LAYER = np.dtype([(name, np.int64) for name in ("offset", "input", "output", "product", "add_outer", "transposed")])
 
 _compiled = numba.njit(cache=True, nogil=True)
 _inlined = numba.njit(inline="always")

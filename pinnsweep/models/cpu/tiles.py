@@ -87,7 +87,7 @@ class TiledBatch:
         network, streams, sides = self._network, self._streams, range(len(self._batch.regions))
 
         def slot(kind: str, index: int, field: int = 0, stream: int = 0) -> Slot:
-            return {
+            slots: dict[str, Slot] = {
                 "z": Lane(0, index, streams),
                 "kept": Lane(0, index, streams),
                 "cotangent": Lane(1, index, streams),
@@ -95,7 +95,8 @@ class TiledBatch:
                 "scalar": Scalar(_SCALARS, index),
                 "unknown": Scalar(_WEIGHTS, network.parameters + index),
                 "output": Lane(_OUTPUTS + index, stream, streams, field),
-            }[kind]
+            }
+            return slots[kind]
 
         def compiled(program: Program, outputs: list[Slot]) -> int:
             inputs = tuple((name, slot(*name)) for name in program.inputs)

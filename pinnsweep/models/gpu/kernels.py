@@ -9,12 +9,12 @@ import triton.language as tl
 
 
 @triton.jit
-def two_to(n):
+def two_to(n: tl.tensor) -> tl.tensor:
     return ((n + 8388735.0).to(tl.int32, bitcast=True) << 23).to(tl.float32, bitcast=True)  # 2**23 + 127
 
 
 @triton.jit
-def power(base, exponent):
+def power(base: tl.tensor, exponent: tl.tensor) -> tl.tensor:
     """As C's pow, which the interpreter lacks: a negative base needs a whole exponent."""
     magnitude = tl.exp(exponent * tl.log(tl.abs(base)))
     odd = exponent - 2 * tl.floor(0.5 * exponent)
@@ -23,14 +23,14 @@ def power(base, exponent):
 
 
 @triton.jit
-def _keep(stash, tile, shape: tl.constexpr):
+def _keep(stash: tl.tensor, tile: tl.tuple, shape: tl.constexpr) -> None:
     feature, point = tl.arange(0, shape.padded)[:, None], tl.arange(0, shape.tile)[None, :]
     for s in tl.static_range(shape.streams):
         tl.store(stash + (s * shape.width + feature) * shape.tile + point, tile[s], feature < shape.width)
 
 
 @triton.jit
-def _recall(stash, shape: tl.constexpr):
+def _recall(stash: tl.tensor, shape: tl.constexpr) -> tl.tuple:
     feature, point = tl.arange(0, shape.padded)[:, None], tl.arange(0, shape.tile)[None, :]
     tile = ()
     for s in tl.static_range(shape.streams):
@@ -40,7 +40,7 @@ def _recall(stash, shape: tl.constexpr):
 
 
 @triton.jit
-def _products(matrix, tile, shape: tl.constexpr):
+def _products(matrix: tl.tensor, tile: tl.tuple, shape: tl.constexpr) -> tl.tuple:
     result = ()
     for s in tl.static_range(shape.streams):
         result += (tl.dot(matrix, tile[s], input_precision=shape.precision),)
@@ -48,7 +48,7 @@ def _products(matrix, tile, shape: tl.constexpr):
 
 
 @triton.jit
-def _first_layer(matrix, inputs, padded_points, shape: tl.constexpr):
+def _first_layer(matrix: tl.tensor, inputs: tl.tensor, padded_points: tl.tensor, shape: tl.constexpr) -> tl.tuple:
     feature = tl.arange(0, shape.padded)[:, None]
     row, live = matrix + feature * (shape.inputs + 1), feature < shape.width
     zero = tl.zeros((shape.padded, shape.tile), tl.float32)
@@ -65,7 +65,7 @@ def _first_layer(matrix, inputs, padded_points, shape: tl.constexpr):
 
 
 @triton.jit
-def _activate(z, stash, ACTIVATE: tl.constexpr, shape: tl.constexpr):
+def _activate(z: tl.tuple, stash: tl.tensor, ACTIVATE: tl.constexpr, shape: tl.constexpr) -> tl.tuple:
     h = ACTIVATE(z)
     if shape.training:
         if shape.keeps_inputs:
@@ -76,7 +76,16 @@ def _activate(z, stash, ACTIVATE: tl.constexpr, shape: tl.constexpr):
 
 
 @triton.jit
-def _forward(weights, offsets, inputs, padded_points, stash, layers, ACTIVATE: tl.constexpr, shape: tl.constexpr):
+def _forward(
+    weights: tl.tensor,
+    offsets: tl.tensor,
+    inputs: tl.tensor,
+    padded_points: tl.tensor,
+    stash: tl.tensor,
+    layers: tl.tensor,
+    ACTIVATE: tl.constexpr,
+    shape: tl.constexpr,
+) -> tl.tuple:
     """Returns a [points] vector per field and stream."""
     feature = tl.arange(0, shape.padded)
     live = feature < shape.width
@@ -102,9 +111,18 @@ def _forward(weights, offsets, inputs, padded_points, stash, layers, ACTIVATE: t
 
 @triton.jit
 def _backward(
-    weights, gradient, offsets, inputs, padded_points, stash, layers, cotangents,
-    ACTIVATE: tl.constexpr, PULL: tl.constexpr, shape: tl.constexpr,
-):  # fmt: skip
+    weights: tl.tensor,
+    gradient: tl.tensor,
+    offsets: tl.tensor,
+    inputs: tl.tensor,
+    padded_points: tl.tensor,
+    stash: tl.tensor,
+    layers: tl.tensor,
+    cotangents: tl.tuple,
+    ACTIVATE: tl.constexpr,
+    PULL: tl.constexpr,
+    shape: tl.constexpr,
+) -> None:
     feature = tl.arange(0, shape.padded)
     live = feature < shape.width
     square = live[:, None] & live[None, :]
@@ -150,9 +168,21 @@ def _backward(
 
 @triton.jit(do_not_specialize=["layers", "tiles", "size"])
 def visit_tiles(
-    all_weights, result, all_columns, all_scalars, draws, offsets, all_stashes, layers, tiles, size,
-    ACTIVATE: tl.constexpr, PULL: tl.constexpr, HEAD: tl.constexpr, shape: tl.constexpr,
-):  # fmt: skip
+    all_weights: tl.tensor,
+    result: tl.tensor,
+    all_columns: tl.tensor,
+    all_scalars: tl.tensor,
+    draws: tl.tensor,
+    offsets: tl.tensor,
+    all_stashes: tl.tensor,
+    layers: tl.tensor,
+    tiles: tl.tensor,
+    size: tl.tensor,
+    ACTIVATE: tl.constexpr,
+    PULL: tl.constexpr,
+    HEAD: tl.constexpr,
+    shape: tl.constexpr,
+) -> None:
     """Add the batch's gradient to `result` if training; otherwise write its residuals there."""
     run, padded_points = tl.program_id(0).to(tl.int64), tiles * shape.tile
     weights, scalars = all_weights + run * size, all_scalars + run * shape.scalars

@@ -58,7 +58,8 @@ def series(z: np.ndarray, t: np.ndarray, alpha: float, beta: float, a: float) ->
     stress, strain = np.zeros((2, len(t)))
     late = diffusivity * t > 0.25
     for part, method in ((late, _modes), (~late & (t > 0), _reflections)):
-        stress[part], strain[part] = np.imag(method(z[part], t[part], diffusivity))
+        if part.any():
+            stress[part], strain[part] = np.imag(method(z[part], t[part], diffusivity))
     return {"u": a * strain / alpha, "p": a * (np.sin(OMEGA * t) - stress)}
 
 

@@ -22,6 +22,19 @@ def every_stream(inputs):
     return [*streams, sum((torch.exp(unknown) * streams[0] for unknown in inputs.unknowns), mixed)]
 
 
+def functions_of_the_field(inputs):
+    u, g, c = inputs.outputs[0][0][(0,)], inputs.values["g"], inputs.values["c"]
+    positive = 1 + u * u
+    return [
+        torch.exp(u) + torch.log(positive) + torch.sqrt(positive) + torch.erf(u) + torch.cos(3 * u),
+        torch.sigmoid(u) + torch.tanh(u) + torch.sinh(u) + u.cosh() + torch.tan(u / 9) + torch.log10(positive),
+        positive**c + 2**u + u**3 + positive**-2 + positive**0.5 + (u - 9) ** torch.floor(c) + 1 / positive,
+        torch.where((g > 0) & (u < 0.1), u, 2 * u) + abs(u) + torch.relu(u) + u.clamp(min=-0.1, max=0.1),
+        torch.maximum(u, g) + torch.sign(g) * u + u * u.detach() + (g <= 0).to(u.dtype) * u - np.float64(2) * u,
+        torch.atan2(g, c) * u + torch.erfc(g) + torch.ones_like(u) + torch.tensor(2.0) * u + u.where(g > 0, 3 * u),
+    ]
+
+
 def make_case(network, wanted, points, regions=(0,), runs=2, seed=0, head=every_stream, residuals=None):
     random = np.random.default_rng(seed)
     streams = close_streams(wanted, network.inputs)

@@ -1,11 +1,17 @@
 """Compiles the kernel for a GPU that need not be present, and reads its use of registers."""
 
+import itertools
 import re
 import subprocess
 import tempfile
 
+import torch
 import triton
+from engine_cases import functions_of_the_field, make_case
 from triton.backends.compiler import GPUTarget
+
+from pinnsweep.models.gpu.executor import Launcher
+from pinnsweep.models.network import Network
 
 
 class AbsentGpu:
@@ -36,3 +42,27 @@ def resources(kernel):
         report = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True)
     registers, stack = re.search(r"REG:(\d+) STACK:(\d+)", report).groups()
     return {"registers": int(registers), "spilled": int(stack), "shared": kernel.metadata.shared}
+
+
+def biot_head(inputs):
+    ((u, p),) = inputs.outputs
+    return [u[2, 0] - p[1, 0], u[1, 1] - p[2, 0]]
+
+
+def main():
+    paper, odd = Network(2, 2, 12, 40), Network(1, 1, 2, 7, "silu", 2, frozenset([0]), 1)
+    shapes = {
+        "paper": (paper, *make_case(paper, [(2, 0), (1, 1)], 1000, head=biot_head, residuals=2)),
+        "odd": (odd, *make_case(odd, [], 5, (0, 1), head=functions_of_the_field, residuals=6)),
+    }
+    for capability, (name, (network, batch, weights)) in itertools.product((80, 90), shapes.items()):
+        launcher = Launcher(network, batch, "cpu", "tf32x3")
+        for training in (True, False):
+            kernel = compile_for(capability, launcher, torch.tensor(weights).float(), training)
+            assert f".target sm_{capability}" in kernel.asm["ptx"]
+            assert kernel.metadata.shared <= 99 * 1024  # the least that any such GPU has
+            print(f"sm_{capability}", name, "training" if training else "scoring", resources(kernel))
+
+
+if __name__ == "__main__":
+    main()

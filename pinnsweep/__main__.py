@@ -1,0 +1,3 @@
+from pinnsweep.cli import main
+
+main()

@@ -1,0 +1,52 @@
+"""The options and the output that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pinnsweep.errors import InputError, located
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DEFAULT_STORE = "mlruns"
+_SUFFIXES = {".csv": "csv", ".md": "md", ".tex": "latex", ".json": "json"}
+
+
+def _assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    from pinnsweep.search.sweepfile import parse_yaml
+
+    values = {}
+    for assignment in given:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        with located(f"--set {assignment}"):
+            if not equals:
+                raise InputError("expected KEY=VALUE")
+            values[key] = value if key == "name" else parse_yaml(value)
+    return values
+
+
+store = click.option("--store", default=DEFAULT_STORE, metavar="DIR", help="Where results are kept [./mlruns].")
+assignments = click.option(
+    "--set", "set", multiple=True, metavar="KEY=VALUE", callback=_assignments, help="Fix a value; may be repeated."
+)
+points = click.option("--at", required=True, metavar="POINTS.csv", help="A file with a column per coordinate.")
+table_format = click.option(
+    "--format", "style", type=click.Choice(list(_SUFFIXES.values())), help="[md, or as the output file's suffix says]"
+)
+output = click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file.")
+
+
+def show(table: "pd.DataFrame", style: str | None = None, output: Path | None = None) -> None:
+    from pinnsweep.reports.formats import FORMATS
+
+    text = FORMATS[style or (_SUFFIXES.get(output.suffix.lower(), "csv") if output else "md")](table)
+    if output is None:
+        click.echo(text, nl=False)
+        return
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {output}: {error.strerror}") from None

@@ -1,0 +1,66 @@
+"""Writes a table as text. Whatever users named stays text in each format."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+from tabulate import tabulate
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+_LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+
+    def inert(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+    texts = table.select_dtypes(exclude="number")
+    safe = table.assign(**{name: column.map(inert) for name, column in texts.items()}).rename(columns=inert)
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def as_json(table: pd.DataFrame) -> str:
+    """pandas' own writer rounds to 15 digits."""
+    rows = (
+        {name: None if isinstance(value, float) and not math.isfinite(value) else value for name, value in row.items()}
+        for row in table.to_dict("records")
+    )
+    return "[" + ",\n ".join(json.dumps(row, ensure_ascii=False) for row in rows) + "]\n"
+
+
+def as_markdown(table: pd.DataFrame) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+    return _tabulate(table, "pipe", escape)
+
+
+def as_latex(table: pd.DataFrame) -> str:
+    return _tabulate(table, "latex_raw", lambda text: "".join(_LATEX.get(character, character) for character in text))
+
+
+def for_reading(value: Any) -> str:
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else f"{value:.4g}"
+    return " ".join(str(value).split())
+
+
+def _tabulate(table: pd.DataFrame, style: str, escape: Callable[[str], str]) -> str:
+    cells = [
+        [escape(for_reading(value)) if isinstance(value, str) else for_reading(value) for value in row]
+        for row in table.itertuples(index=False)
+    ]
+    sides = ["right" if pd.api.types.is_numeric_dtype(kind) else "left" for kind in table.dtypes]
+    headers = [escape(str(name)) for name in table.columns]
+    return tabulate(cells, headers, style, disable_numparse=True, colalign=sides if cells else None) + "\n"
+
+
+FORMATS: dict[str, Callable[[pd.DataFrame], str]] = {
+    "csv": as_csv, "md": as_markdown, "latex": as_latex, "json": as_json,
+}  # fmt: skip

@@ -1,0 +1,143 @@
+"""The driver's end of Ray.
+
+Ray lives in a child process. Its switches must be set before it is imported and cannot be undone, so this
+keeps them out of the user's process; and if the driver is killed, the child is left to end Ray's processes.
+"""
+
+import contextlib
+import os
+import pickle
+import secrets
+import shutil
+import signal
+import site
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from types import TracebackType
+
+from pinnsweep.errors import InputError, SweepError
+from pinnsweep.problems.formulation import Formulation
+from pinnsweep.search.workers.messages import Event, Job
+from pinnsweep.search.workers.shipping import ship
+from pinnsweep.tracking.processes import child_environment, python_command
+
+_QUIET_RAY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the ledger is the record
+    "TUNE_MAX_PENDING_TRIALS_PG": "10000",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+_LONGEST_TEMPORARY_FOLDER = 20  # Ray puts sockets deep inside it, and their paths are limited
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """With no address, a private Ray with this many CPUs and GPUs; None means all."""
+
+    address: str | None = None
+    cpus: int | None = None
+    gpus: int | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    cluster: Cluster
+    scratch: Path
+    formulation: bytes
+    home: str | None  # these two are restored on a private Ray's workers
+    import_path: list[str]
+
+
+class RayPool:
+    def __init__(self, formulation: Formulation, cluster: Cluster, log: Path, problem_folder: Path | None) -> None:
+        self._cluster, self._log = cluster, log
+        self._formulation = ship(formulation, bool(cluster.address))
+        self._import_path = [*([str(problem_folder)] if problem_folder else []), *map(os.path.abspath, sys.path)]
+        self._slots: dict[str, int] | None = None
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> "RayPool":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._cleanup.close()
+
+    def slots(self) -> dict[str, int]:
+        if self._slots is None:
+            self._start()
+        while self._slots is None:
+            self.next_event()
+        return self._slots
+
+    def submit(self, job: Job) -> None:
+        with contextlib.suppress(ConnectionError):  # next_event will say why
+            self._connection.send((job.number, job.kind, pickle.dumps(job)))
+
+    def next_event(self) -> Event | None:
+        try:
+            message = self._connection.recv()
+        except (EOFError, ConnectionError):
+            raise SweepError(f"Ray stopped unexpectedly; see {self._log}") from None
+        if isinstance(message, (InputError, SweepError)):
+            raise message
+        if isinstance(message, dict):
+            self._slots = message
+            return None
+        return message
+
+    def _start(self) -> None:
+        parent = tempfile.gettempdir()
+        scratch = Path(
+            tempfile.mkdtemp(prefix="pinn-", dir=parent if len(parent) <= _LONGEST_TEMPORARY_FOLDER else "/tmp")
+        )
+        self._cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+        self._connection, theirs = Pipe()
+        with theirs, self._log.open("wb") as log:
+            process = subprocess.Popen(
+                python_command("pinnsweep.search.workers.head", theirs.fileno()),
+                env=self._environment(scratch),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._cleanup.callback(_stop, process, self._connection)
+        local = not self._cluster.address
+        home, import_path = (os.environ.get("HOME"), self._import_path) if local else (None, [])
+        self._connection.send(Setup(self._cluster, scratch, self._formulation, home, import_path))
+
+    def _environment(self, scratch: Path) -> dict[str, str]:
+        environment = child_environment() | _QUIET_RAY
+        if self._cluster.address:
+            return environment
+        # Ray asks cloud metadata addresses where it is running unless its home holds this file.
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+        for name in ("RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH"):
+            environment.pop(name, None)
+        return environment | {
+            "HOME": str(scratch),
+            "PYTHONUSERBASE": site.getuserbase(),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this is what keeps Ray on loopback
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        }
+
+
+def _stop(process: subprocess.Popen, connection: Connection) -> None:
+    connection.close()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(5)
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)  # all that is left of the group that the child led
+    process.wait()

@@ -1,0 +1,49 @@
+"""One worker's side of a job. It knows nothing of Ray."""
+
+import os
+import platform
+import traceback
+from collections.abc import Iterator
+
+import psutil
+
+from pinnsweep.errors import InputError, describe_failure, raised_in_user_code
+from pinnsweep.problems.formulation import Formulation
+from pinnsweep.search.workers.messages import Event, Failed, Job, Report, Started
+from pinnsweep.training.trainer import Trainer
+
+
+class Worker:
+    def __init__(self, formulation: Formulation, kind: str) -> None:
+        device, name = "cpu", "CPU"
+        self._memory = psutil.virtual_memory().available / (os.cpu_count() or 1)
+        if kind == "gpu":
+            import torch
+
+            assigned = f"GPU {os.environ.get('CUDA_VISIBLE_DEVICES', '0')}"
+            name = f"CPU, because torch cannot use {assigned}"
+            if torch.cuda.is_available():
+                device, name = "cuda", f"{assigned} ({torch.cuda.get_device_name()})"
+                self._memory = torch.cuda.mem_get_info()[0]
+        self._description = f"Device: {name}, on {platform.node()}"
+        self._trainer = Trainer(formulation, device)
+
+    def work(self, job: Job) -> Iterator[Event]:
+        yield Started(job.number, self._description, self._memory)
+        try:
+            for progress in self._trainer.train(job.pack):
+                yield Report(job.number, progress, progress.epoch == job.pack.stop)
+        except InputError as error:
+            yield Failed(job.number, "input", str(error))
+        except Exception as error:
+            if _is_out_of_memory(error):
+                yield Failed(job.number, "memory", f"a worker ran out of memory with {len(job.pack.runs)} runs")
+            elif raised_in_user_code(error):
+                yield Failed(job.number, "input", describe_failure(error))
+            else:
+                yield Failed(job.number, "error", f"a worker failed:\n{traceback.format_exc()}")
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """torch has a class for the GPU's memory, but only a message for the host's."""
+    return type(error).__name__.endswith("MemoryError") or "can't allocate memory" in str(error)

@@ -1,0 +1,18 @@
+"""A run's key: the same key means the same training, in this release and every later one."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from pinnsweep.settings import Catalog, Config
+from pinnsweep.training.pack import Run
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def keyed_runs(fingerprint: str, catalog: Catalog, config: Config, seeds: Iterable[int]) -> list[Run]:
+    settings = digest(catalog.keyed(config))
+    return [Run(digest([fingerprint, settings, seed]), config, seed) for seed in seeds]

@@ -1,0 +1,95 @@
+"""The ledger's record of intent: the resolved sweep, and which stage asked for which run."""
+
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from pinnsweep.tracking.files import Damaged, numbered, numbered_files, read_table, write_atomically, write_table
+from pinnsweep.training.pack import Run
+
+
+@dataclass(frozen=True)
+class Request:
+    run: Run
+    until: int  # the epoch that the stage wants it trained to
+    variant: str = ""
+
+
+class Plan:
+    """One version of a sweep. A stage asks for runs in rounds, and waits for each round's results."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            self.sweep: dict[str, Any] = json.loads((folder / "plan.json").read_bytes())
+        except ValueError as error:
+            raise Damaged(folder / "plan.json") from error
+        self.rounds: dict[str, list[list[Request]]] = {stage["name"]: [] for stage in self.sweep["stages"]}
+        self.damaged: list[Path] = []
+        self._last_file = 0
+        self.refresh()
+
+    @classmethod
+    def create(cls, folder: Path, sweep: Mapping[str, Any], sources: Mapping[str, bytes]) -> "Plan":
+        files = {f"source/{name}": content for name, content in sources.items()}
+        for name, content in (files | {"plan.json": json.dumps(sweep, indent=1).encode()}).items():
+            write_atomically(folder / name, lambda file, content=content: file.write(content))  # type: ignore[misc]
+        return cls(folder)
+
+    def refresh(self) -> bool:
+        """Returns whether there was anything new."""
+        new = [number for number in numbered_files(self.folder / "rounds") if number > self._last_file]
+        for number in new:
+            self._last_file = number
+            try:
+                self._read(numbered(self.folder / "rounds", number))
+            except Damaged as error:
+                self.damaged.append(error.path)
+        return bool(new)
+
+    def record(self, stage: str, position: int, requests: Sequence[Request]) -> None:
+        """A round that differs from the recorded one replaces it, and the stage's later rounds with it."""
+        if self.rounds[stage][position : position + 1] == [list(requests)]:
+            return
+        texts = {id(request.run.config): request.run.config for request in requests}
+        encoded = {identity: json.dumps(config) for identity, config in texts.items()}
+        columns = {
+            "stage": [stage] * len(requests),
+            "round": [position] * len(requests),
+            "key": [request.run.key for request in requests],
+            "config": [encoded[id(request.run.config)] for request in requests],
+            "seed": [request.run.seed for request in requests],
+            "until": [request.until for request in requests],
+            "variant": [request.variant for request in requests],
+        }
+        write_table(numbered(self.folder / "rounds", self._last_file + 1), pa.table(columns))
+        self._last_file += 1
+        self.rounds[stage][position:] = [list(requests)]
+
+    def complete(self, stage: str) -> None:
+        """Note that the stage has asked for all that it will."""
+        if stage not in (done := self.completed()):
+            content = json.dumps([*done, stage]).encode()
+            write_atomically(self.folder / "completed.json", lambda file: file.write(content))
+
+    def completed(self) -> list[str]:
+        try:
+            return json.loads((self.folder / "completed.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return []
+
+    def _read(self, path: Path) -> None:
+        columns = read_table(path).to_pydict()
+        parse = functools.cache(json.loads)  # a config's seeds share one dict
+        rows = zip(*(columns[name] for name in ("key", "config", "seed", "until", "variant")))
+        requests = [
+            Request(Run(key, parse(config), seed), until, variant) for key, config, seed, until, variant in rows
+        ]
+        rounds, position = self.rounds[columns["stage"][0]], columns["round"][0]
+        if position <= len(rounds):
+            rounds[position:] = [requests]

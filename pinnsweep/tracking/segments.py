@@ -1,0 +1,234 @@
+"""The ledger's record of training: which stretch of which run was done, and what came of it."""
+
+import contextlib
+import functools
+import json
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from pinnsweep.models.adam import State
+from pinnsweep.tracking.files import Damaged, numbered, numbered_files, read_table, write_table
+from pinnsweep.training.pack import Segment
+
+_METRIC = "metric."
+_MOST_UNINDEXED = 200
+
+
+class Entry(NamedTuple):
+    """A segment without its arrays."""
+
+    file: int
+    file_size: int
+    row: int
+    key: str
+    start: int
+    stop: int
+    outcome: str
+    reason: str
+    device: str
+    executor: str
+    seconds: float
+    written_at: float
+    last: str  # the metrics at its last log point, as JSON
+
+
+_STORED = Entry._fields[3:]
+
+
+class History(NamedTuple):
+    epochs: np.ndarray
+    times: np.ndarray  # seconds since 1970
+    metrics: dict[str, np.ndarray]
+
+
+class SegmentLog:
+    """`chains` gives each run's segments from epoch 0 without a gap; `failures` the runs whose last try failed.
+
+    index.parquet only saves opening every file; it is rebuilt if it is missing or damaged.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._states, self._index = folder / "segments", folder / "states", folder / "index.parquet"
+        self.chains: dict[str, list[Entry]] = {}
+        self.failures: dict[str, Entry] = {}
+        self.damaged: list[Path] = []
+        self._entries: list[Entry] = []
+        self._last_file = self._unindexed = 0
+        self._paused: dict[int, set[str]] = {}  # by file, the runs that would continue from its state
+        self._history_table = functools.lru_cache(32)(self._read_histories)
+        self._indexed = self._read_index()
+        self.refresh()
+
+    def refresh(self) -> set[str]:
+        """Take in the files written since the last look. Returns the runs that they concern."""
+        known = len(self._entries)
+        for number, size in numbered_files(self._folder).items():
+            if number > self._last_file:
+                indexed = self._indexed.get(number)
+                self._admit(number, indexed if indexed and indexed[0].file_size == size else self._read(number, size))
+        self._indexed = {}
+        return {entry.key for entry in self._entries[known:]}
+
+    def append(self, segments: Sequence[Segment], fingerprint: str) -> None:
+        number = self._last_file + 1
+        if any(segment.outcome == "paused" for segment in segments):
+            write_table(numbered(self._states, number), _state_table(segments))
+        path = numbered(self._folder, number)
+        write_table(path, _segment_table(segments, fingerprint))
+        self._admit(number, self._read(number, path.stat().st_size))
+        self.tidy(self._unindexed >= _MOST_UNINDEXED)
+
+    def tidy(self, with_index: bool = True) -> None:
+        """For the writer alone: drop the optimiser states that no run needs any more, and update the index."""
+        for number in [number for number, keys in self._paused.items() if not keys]:
+            numbered(self._states, number).unlink(missing_ok=True)
+            del self._paused[number]
+        if with_index and self._unindexed and self._entries:
+            write_table(self._index, pa.table(dict(zip(Entry._fields, map(list, zip(*self._entries))))))
+            self._unindexed = 0
+
+    def metrics(self, key: str, epoch: float = np.inf) -> dict[str, float]:
+        """At the run's last log point that is not after `epoch`."""
+        chain = self.chains.get(key, [])
+        for entry in reversed(chain):
+            if entry.last and entry.stop <= epoch:
+                return json.loads(entry.last)
+            if entry.last and entry.start <= epoch:
+                history = self._history([entry])
+                if (position := np.searchsorted(history.epochs, epoch, "right")) > 0:
+                    return {name: float(values[position - 1]) for name, values in history.metrics.items()}
+        return {}
+
+    def history(self, key: str, after: int = -1) -> History:
+        history = self._history([entry for entry in self.chains.get(key, []) if entry.stop > after and entry.last])
+        later = history.epochs > after
+        return History(history.epochs[later], history.times[later], {k: v[later] for k, v in history.metrics.items()})
+
+    def histories(self, keys: Sequence[str]) -> list[History]:
+        by_key = {key: self.history(key) for key in self.in_written_order(keys)}
+        return [by_key[key] for key in keys]
+
+    def in_written_order(self, keys: Iterable[str]) -> list[str]:
+        """The order in which reading histories opens each file once."""
+        return sorted(keys, key=lambda key: self.chains.get(key, [])[-1:])
+
+    def weights(self, key: str) -> np.ndarray:
+        entry = self.chains[key][-1]
+        folder = self._states if entry.outcome == "paused" else self._folder
+        return _arrays(read_table(numbered(folder, entry.file), ["dtype", "weights"]), "weights", [entry.row])[0]
+
+    def state(self, keys: Sequence[str]) -> State:
+        """Raises Damaged, after which the runs of that file start afresh."""
+        rows: dict[str, np.ndarray] = {}
+        for number in {self.chains[key][-1].file for key in keys}:
+            tips = [self.chains[key][-1] for key in keys if self.chains[key][-1].file == number]
+            try:
+                table = read_table(numbered(self._states, number))
+            except Damaged:
+                for key in self._paused.pop(number):
+                    del self.chains[key]
+                raise
+            parts = (_arrays(table, name, [tip.row for tip in tips]) for name in ("weights", "moments"))
+            rows |= {tip.key: np.concatenate(pair).reshape(3, -1) for tip, *pair in zip(tips, *parts)}
+        return State(*np.stack([rows[key] for key in keys], axis=1))
+
+    def _admit(self, number: int, entries: list[Entry]) -> None:
+        self._last_file = number
+        self._entries += entries
+        for entry in entries:
+            chain = self.chains.get(entry.key, [])
+            before = [earlier for earlier in chain if earlier.stop <= entry.start] if entry.start else []
+            if entry.outcome == "failed":
+                self.failures[entry.key] = entry
+            elif entry.start == (before[-1].stop if before else 0):  # otherwise what led up to it is lost
+                if chain:
+                    self._paused.get(chain[-1].file, set()).discard(entry.key)
+                if entry.outcome == "paused":
+                    self._paused.setdefault(number, set()).add(entry.key)
+                self.chains[entry.key] = [*before, entry]
+                self.failures.pop(entry.key, None)
+
+    def _read(self, number: int, size: int) -> list[Entry]:
+        self._unindexed += 1
+        try:
+            columns = read_table(numbered(self._folder, number), _STORED).to_pydict().values()
+        except Damaged as error:
+            self.damaged.append(error.path)
+            return []
+        return [Entry(number, size, row, *values) for row, values in enumerate(zip(*columns))]
+
+    def _read_index(self) -> dict[int, list[Entry]]:
+        by_file: dict[int, list[Entry]] = {}
+        with contextlib.suppress(Damaged):
+            for values in zip(*read_table(self._index, Entry._fields).to_pydict().values()):
+                by_file.setdefault(values[0], []).append(Entry._make(values))
+        return by_file
+
+    def _read_histories(self, number: int) -> dict[str, list[np.ndarray]]:
+        table = read_table(numbered(self._folder, number), lambda name: name == "epochs" or name.startswith(_METRIC))
+        columns = {name.removeprefix(_METRIC): table[name].combine_chunks() for name in table.column_names}
+        return {name: np.split(each.values.to_numpy(), each.offsets.to_numpy()[1:-1]) for name, each in columns.items()}
+
+    def _history(self, entries: list[Entry]) -> History:
+        parts = [{name: rows[entry.row] for name, rows in self._history_table(entry.file).items()} for entry in entries]
+        if not parts:
+            return History(np.zeros(0, int), np.zeros(0), {})
+        times = [
+            entry.written_at - entry.seconds * (entry.stop - part["epochs"]) / max(1, entry.stop - entry.start)
+            for entry, part in zip(entries, parts)
+        ]
+        metrics = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return History(metrics.pop("epochs"), np.concatenate(times), metrics)
+
+
+def _arrays(table: pa.Table, column: str, rows: list[int]) -> list[np.ndarray]:
+    return [np.frombuffer(table[column][row].as_py(), table["dtype"][row].as_py()) for row in rows]
+
+
+def _binary_columns(weights: list[np.ndarray | None], **others: list[np.ndarray | None]) -> dict[str, pa.Array]:
+    columns = {
+        name: pa.array([None if array is None else array.tobytes() for array in arrays], pa.large_binary())
+        for name, arrays in {"weights": weights, **others}.items()
+    }
+    return {
+        "dtype": pa.array([None if array is None else array.dtype.str for array in weights], pa.string()),
+        **columns,
+    }
+
+
+def _state_table(segments: Sequence[Segment]) -> pa.Table:
+    weights = [segment.weights if segment.outcome == "paused" else None for segment in segments]
+    columns = _binary_columns(weights, moments=[segment.moments for segment in segments])
+    return pa.table({"key": [segment.run.key for segment in segments], **columns})
+
+
+def _segment_table(segments: Sequence[Segment], fingerprint: str) -> pa.Table:
+    def last(segment: Segment) -> str:
+        return json.dumps({name: values[-1] for name, values in segment.history.items()}) if segment.epochs else ""
+
+    copied = ("start", "stop", "outcome", "reason", "device", "executor", "seconds")
+    metrics = dict.fromkeys(name for segment in segments for name in segment.history)
+    return pa.table(
+        {
+            "key": [segment.run.key for segment in segments],
+            "seed": [segment.run.seed for segment in segments],
+            "config": [json.dumps(segment.run.config) for segment in segments],
+            "fingerprint": [fingerprint] * len(segments),
+            **{name: [getattr(segment, name) for segment in segments] for name in copied},
+            "written_at": [time.time()] * len(segments),
+            "last": [last(segment) for segment in segments],
+            "epochs": pa.array([segment.epochs for segment in segments], pa.list_(pa.int64())),
+            **{
+                _METRIC + name: pa.array(
+                    [segment.history.get(name, []) for segment in segments], pa.list_(pa.float64())
+                )
+                for name in metrics
+            },
+            **_binary_columns([None if segment.outcome == "paused" else segment.weights for segment in segments]),
+        }
+    )

@@ -1,0 +1,149 @@
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from engine_cases import (
+    assert_close,
+    assert_matches_autograd,
+    autograd_loss,
+    cases,
+    fresh_state,
+    functions_of_the_field,
+    make_case,
+)
+from hypothesis import given, settings
+
+from pinnsweep.models.adam import adam_schedule
+from pinnsweep.models.choice import build_executor, executor_class
+from pinnsweep.models.cpu.executor import NumbaExecutor
+from pinnsweep.models.cpu.machine import Vectors
+from pinnsweep.models.executor import Unsupported
+from pinnsweep.models.network import Network
+
+GPU = "cuda" if torch.cuda.is_available() else "cpu"
+TOLERANCE = {"float32": 5e-5, "float64": 1e-11}
+needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton runs on Linux only")
+EXECUTORS = ["torch", "numba", pytest.param("triton", marks=needs_triton)]
+
+
+def build(name, network, batch, weights, dtype="float32"):
+    return executor_class(name)(network, [batch], 1, fresh_state(weights, dtype), "cpu" if name == "numba" else GPU)
+
+
+@pytest.mark.parametrize("name", ["torch", "numba"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@settings(max_examples=25)
+@given(case=cases())
+def test_outputs_and_gradients_match_autograd(name, dtype, case):
+    assert_matches_autograd(build(name, *case, dtype), *case, TOLERANCE[dtype])
+
+
+@needs_triton
+@settings(max_examples=15)
+@given(case=cases(most_points=40, most_width=30))
+def test_triton_matches_autograd(case):
+    try:
+        executor = build("triton", *case)
+    except Unsupported:
+        assert len(case[1].streams) > 8
+    else:
+        assert_matches_autograd(executor, *case, TOLERANCE["float32"])
+
+
+@needs_triton
+def test_a_triton_program_can_take_several_tiles(monkeypatch):
+    monkeypatch.setattr("pinnsweep.models.gpu.executor._PROGRAMS", 4)
+    network = Network(2, 2, 3, 40)
+    case = network, *make_case(network, [(2, 0), (1, 1)], 75)
+    assert_matches_autograd(build("triton", *case), *case, TOLERANCE["float32"])
+
+
+@needs_triton
+def test_triton_compiles_for_ampere_and_hopper():
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    script = Path(__file__).with_name("triton_compile.py")
+    report = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+    assert report.returncode == 0, report.stderr
+    assert "sm_80" in report.stdout
+    assert "sm_90" in report.stdout
+
+
+@pytest.mark.parametrize(("size", "registers"), [(16, 16), (16, 32), (64, 32)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_other_processors_vector_shapes(size, registers, dtype):
+    network = Network(2, 2, 2, 19, unknowns=1)
+    batch, weights = make_case(network, [(1, 1)], 101)
+    vectors = Vectors(np.dtype(dtype), size, registers)
+    executor = NumbaExecutor(network, [batch], 1, fresh_state(weights, dtype), vectors=vectors)
+    assert_matches_autograd(executor, network, batch, weights, TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("name", EXECUTORS)
+def test_steps_are_those_of_torch_adam_with_each_runs_own_rate(name):
+    network, rates = Network(1, 1, 2, 5), np.array([1e-2, 1e-3])
+    batch, weights = make_case(network, [(2,)], 9)
+    executor = build(name, network, batch, weights)
+    for done in (0, 4):
+        executor.advance(adam_schedule(np.tile(rates, (4, 1)), done), np.ones(2, bool))
+    for run, rate in enumerate(rates):
+        leaf = torch.tensor(weights[run], requires_grad=True)
+        adam = torch.optim.Adam([leaf], rate)
+        for _ in range(8):
+            adam.zero_grad()
+            autograd_loss(network, batch, run, leaf)[1].backward()
+            adam.step()
+        assert_close(executor.state().weights[run] - weights[run], leaf.detach().numpy() - weights[run], 2e-4)
+
+
+@pytest.mark.parametrize("name", EXECUTORS)
+def test_every_traced_function_has_torchs_value_and_gradient(name):
+    network = Network(1, 1, 1, 4)
+    case = network, *make_case(network, [], 30, head=functions_of_the_field, residuals=6)
+    assert_matches_autograd(build(name, *case), *case, TOLERANCE["float32"])
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 4e-7), ("float64", 1e-15)])
+def test_elementary_functions_are_accurate_to_rounding(dtype, tolerance):
+    def head(inputs):
+        x = inputs.values["g"] * inputs.values["w"]
+        return [torch.tanh(x), torch.sin(x), torch.cos(x)]
+
+    network = Network(1, 1, 1, 1)
+    batch, weights = make_case(network, [], 4001, head=head, residuals=3)
+    x = np.geomspace(1e-20, 100, 2000).astype(dtype).astype(float)
+    batch.columns["g"][:], batch.scalars["w"][:] = [*x, *-x, np.nan], 1
+    tanh, sin, cos = build("numba", network, batch, weights, dtype).residuals(0)[0]
+    x = batch.columns["g"][0]
+    np.testing.assert_allclose(tanh, np.tanh(x), rtol=tolerance)
+    np.testing.assert_allclose([sin, cos], [np.sin(x), np.cos(x)], rtol=0, atol=tolerance)
+
+
+def test_what_no_kernel_can_do_runs_in_torch():
+    def head(inputs):
+        return [torch.atan(inputs.outputs[0][0][(1,)])]
+
+    network = Network(1, 1, 1, 4)
+    batch, weights = make_case(network, [(1,)], 9, head=head, residuals=1)
+    executor = build_executor(network, [batch], 1, fresh_state(weights, "float32"), "cpu")
+    assert executor.name == "torch"
+    assert_matches_autograd(executor, network, batch, weights, TOLERANCE["float32"])
+
+
+def test_torch_takes_many_points_in_chunks(monkeypatch):
+    monkeypatch.setattr("pinnsweep.models.reference._NUMBERS_PER_CHUNK", 500)
+    network = Network(2, 1, 2, 5)
+    case = network, *make_case(network, [(1, 0)], 50)
+    assert_matches_autograd(build("torch", *case, "float64"), *case, TOLERANCE["float64"])
+
+
+def test_the_papers_network_has_its_parameter_count_and_glorot_weights():
+    network = Network(2, 2, 12, 40)
+    hidden = np.array(network.matrices(network.initial_weights(0))[1:-1])
+    assert network.parameters == 18242
+    assert hidden[..., :-1].std() == pytest.approx((2 / 80) ** 0.5, rel=0.02)
+    assert not hidden[..., -1].any()

@@ -1,0 +1,75 @@
+"""Small sweeps, and ways to run them."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections import deque
+
+import pytest
+
+from pinnsweep.search.driver import Driver
+from pinnsweep.search.progress import Display
+from pinnsweep.search.sweep import load_sweep
+from pinnsweep.search.workers.worker import Worker
+from pinnsweep.tracking.mirror import local_uri
+from pinnsweep.tracking.store import Store
+
+TINY = {"layers": 2, "width": 6, "epochs": 20, "log_every": 10}
+TINY_BIOT = TINY | {f"points_{term}": 16 for term in ("momentum", "mass", "top", "bottom", "initial")}
+COMMAND = [sys.executable, "-m", "pinnsweep"]
+
+
+def biot_sweep(*stages, **keys):
+    return {"name": "tiny", "problem": "biot", "settings": TINY_BIOT, "stages": list(stages), **keys}
+
+
+class InlinePool:
+    """The real worker, without Ray around it."""
+
+    def __init__(self, formulation, workers=2):
+        self.worker, self.workers = Worker(formulation, "cpu"), workers
+        self.jobs, self.events = [], deque()
+
+    def slots(self):
+        return {"cpu": self.workers}
+
+    def submit(self, job):
+        self.jobs.append(job)
+        self.events.extend(self.worker.work(job))
+
+    def next_event(self):
+        return self.events.popleft()
+
+    @property
+    def run_steps(self):
+        return sum(len(job.pack.runs) * (job.pack.stop - job.pack.start) for job in self.jobs)
+
+
+def run_inline(source, store, overrides=None, pool_class=InlinePool):
+    """Fills the ledger, and returns the pool, which knows what was trained."""
+    sweep = load_sweep(source, overrides)
+    pool = pool_class(sweep.formulation)
+    with Store(store).write(sweep.name) as ledger:
+        ledger.begin(sweep.record(), sweep.sources())
+        Driver(sweep, ledger, pool, Display(sweep.name, "", 0, False)).run()
+    return pool
+
+
+def cli(*arguments, cwd, prefix=(), **environment):
+    command = [*prefix, *COMMAND, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=300)
+
+
+def program(*names):
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    return path
+
+
+def mlflow_runs(store, name, uri=None):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri or local_uri(Store(store)))
+    return client, client.search_runs([client.get_experiment_by_name(name).experiment_id], max_results=50_000)

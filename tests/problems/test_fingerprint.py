@@ -1,0 +1,91 @@
+import pytest
+
+from pinnsweep.search.sweep import load_sweep
+from pinnsweep.tracking.keys import keyed_runs
+
+FILES = {
+    "pde.py": '''
+from pathlib import Path
+import numpy as np
+import helper
+from pinnsweep import Problem
+
+SPEED = 2.0
+TABLE = np.array([0.0, 1.0])
+problem = Problem({"x": (0, 1)}, ["u"], {"k": 1.0})
+
+@problem.equation
+def flow(u_x, k, g):
+    """Transport."""
+    return SPEED * u_x - helper.source(k) - g  # balance
+
+@problem.data
+def g(x):
+    return np.interp(x, [0, 1], TABLE) + float(Path(__file__).with_name("offset.txt").read_text())
+
+@problem.condition(x=0)
+def inlet(u):
+    return u
+''',
+    "helper.py": "LIMIT = 50\n\ndef source(k):\n    return 3 * k.clamp(max=LIMIT)  # capped\n",
+    "offset.txt": "0.5",
+}
+
+
+def fingerprint(folder, old="", new=""):
+    for name, text in FILES.items():
+        (folder / name).write_text(text.replace(old, new))
+    return load_sweep({"problem": f"{folder}/pde.py"}).context.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("SPEED = 2.0", "SPEED = 3.0"),
+        ("[0.0, 1.0]", "[0.0, 1.0000000001]"),
+        ("- g ", "+ g "),
+        ("3 * k", "4 * k"),
+        ("LIMIT = 50", "LIMIT = 60"),
+        ("0.5", "0.6"),
+        ("x=0", "x=1"),
+        ('"x": (0, 1)', '"x": (0, 2)'),
+    ],
+)
+def test_a_change_of_meaning_changes_it(tmp_path, old, new):
+    assert fingerprint(tmp_path) != fingerprint(tmp_path, old, new)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("# balance", ""),
+        ("# capped", "# x"),
+        ("Transport.", "Flow."),
+        ("\n@", "\n\n\n@"),
+        ("SPEED * u_x", "(SPEED*u_x)"),
+    ],
+)
+def test_comments_and_layout_do_not(tmp_path, old, new):
+    assert fingerprint(tmp_path) == fingerprint(tmp_path, old, new)
+
+
+def test_nor_does_the_folder(tmp_path):
+    (tmp_path / "moved").mkdir()
+    assert fingerprint(tmp_path) == fingerprint(tmp_path / "moved")
+
+
+def key(problem="biot", seed=0, **settings):
+    context = load_sweep({"problem": problem, "settings": settings}).context
+    return keyed_runs(context.fingerprint, context.catalog, context.settings, [seed])[0].key
+
+
+def test_golden_keys(tmp_path):
+    """If these change, every user's stored runs are trained again."""
+    assert fingerprint(tmp_path) == "58e4bdbbfe4b6fee"
+    assert key() == "a5c20b13dfa84437"
+    assert key(seed=2, layers=12, width=40, w_u=1e-2, dtype="float64") == "63a2a67551922a67"
+
+
+def test_a_key_follows_what_changes_training():
+    assert key() == key(log_every=7, executor="torch", w_u=1, epochs=5e3, b_u=-0.0)
+    assert len({key(), key(seed=1), key(lr=2e-3), key(epochs=7), key(**{"const.a": 1}), key(dtype="float64")}) == 6

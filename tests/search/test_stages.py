@@ -1,0 +1,58 @@
+"""What every search method must do."""
+
+import pandas as pd
+import pytest
+from helpers import InlinePool, biot_sweep, run_inline
+
+import pinnsweep
+from pinnsweep.search.stages import METHODS
+from pinnsweep.search.sweep import load_sweep
+
+RANGE = {"w_u": {"log": [1e-2, 1]}}
+STAGES = {
+    "grid": {"space": {"w_u": [1e-2, 1e38], "width": [4, 5]}},
+    "random": {"calls": 3, "space": RANGE},
+}
+FIRST = {"name": "first", "method": "grid", "space": {"lr": [1e-2, 1e-3, 1e38]}}
+
+
+def sweep_of(method):
+    return biot_sweep(FIRST, {"name": "tested", "method": method, **STAGES[method]}, seeds=2)
+
+
+def runs(store):
+    return pinnsweep.table("tiny", "runs", store=store).drop(columns="seconds")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_it_stays_within_its_count_and_resumes_for_free(tmp_path, method):
+    run_inline(sweep_of(method), tmp_path)
+    table = pinnsweep.table("tiny", "runs", stage="tested", store=tmp_path)
+    assert 0 < len(table) <= load_sweep(sweep_of(method)).stages[1].runs
+    assert table.run.is_unique
+    assert table.status.iloc[0] == "finished"
+    assert set(pinnsweep.status(store=tmp_path).state) == {"done"}
+    before = runs(tmp_path)
+    assert run_inline(sweep_of(method), tmp_path).jobs == []
+    pd.testing.assert_frame_equal(runs(tmp_path), before)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_it_gives_the_same_results_however_it_is_interrupted(tmp_path, method):
+    class Interrupted(InlinePool):
+        def __init__(self, formulation):
+            super().__init__(formulation, workers=1)
+
+        def submit(self, job):
+            if self.jobs:
+                raise KeyboardInterrupt
+            super().submit(job)
+
+    run_inline(sweep_of(method), tmp_path / "whole")
+    for _ in range(50):
+        try:
+            run_inline(sweep_of(method), tmp_path / "broken", pool_class=Interrupted)
+            break
+        except KeyboardInterrupt:
+            assert "stopped" in set(pinnsweep.status(store=tmp_path / "broken").state)
+    pd.testing.assert_frame_equal(runs(tmp_path / "broken"), runs(tmp_path / "whole"))
