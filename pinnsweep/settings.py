@@ -56,7 +56,14 @@ SETTINGS = (
     Setting("epochs", int, 5000, "Full-batch Adam steps.", bounds=(0, 100_000_000)),
     _numeric("lr", 1e-3, "Adam's learning rate.", bounds=(0, math.inf)),
     Setting("log_every", int, 500, "Epochs between log points.", bounds=(1, math.inf), keyed=False),
-    Setting("dtype", str, "float32", "Precision of training.", ("float32", "float64"), neutral="float32"),
+    Setting(
+        "dtype",
+        str,
+        "float32",
+        "Precision of training. `tf32` is float32 with rounded products on a GPU.",
+        ("float32", "float64", "tf32"),
+        neutral="float32",
+    ),
     Setting("executor", str, "auto", "`torch` bypasses the compiled kernels.", ("auto", "torch"), keyed=False),
     Setting("scaling", str, "none", "Coordinates and residuals are used as the problem states them.", ("none",)),
     _numeric("w_<field>", 1.0, "The affine layer's scale: field = w * output + b, in physical units."),
@@ -111,6 +118,11 @@ class Catalog(Mapping[str, Setting]):
 
 def values_of(config: Config, names: Iterable[str]) -> tuple[Any, ...]:
     return tuple(config[name] for name in names)
+
+
+def dtype_of(config: Config) -> str:
+    """The type in which numbers are stored."""
+    return "float64" if config["dtype"] == "float64" else "float32"
 
 
 def constants_of(config: Config) -> dict[str, float]:

@@ -24,6 +24,7 @@ class Network:
     regions: int = 1
     unshared: frozenset[int] = frozenset()
     unknowns: int = 0
+    tf32: bool = False  # whether a GPU may round the operands of its products to 11 bits
 
     @functools.cached_property
     def shapes(self) -> list[tuple[int, int]]:

@@ -34,6 +34,7 @@ class Display:
             layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, ETA {remaining}{postfix}"
             pause = 0.1 if sys.stderr.isatty() else 5
             self._bar = tqdm(
+                desc=f"{self._name}/{self._stage}",
                 total=self._total,
                 bar_format=layout,
                 disable=not self._shown,

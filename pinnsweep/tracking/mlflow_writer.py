@@ -10,9 +10,12 @@ import filelock
 from pinnsweep.settings import varying
 from pinnsweep.tracking.ledger import Ledger, Use, uses_of
 from pinnsweep.tracking.mirror import URI_VARIABLE, without_credentials
-from pinnsweep.tracking.mlflow_copy import MlflowCopy
 from pinnsweep.tracking.plans import Plan
+from pinnsweep.tracking.processes import quick_imports
 from pinnsweep.tracking.store import Store
+
+with quick_imports():
+    from pinnsweep.tracking.mlflow_copy import MlflowCopy
 
 _POLL_SECONDS = 2
 _RETRY_SECONDS = 5
@@ -61,7 +64,9 @@ def main() -> int:
         while True:
             is_last_try = finishing.is_set()
             try:
-                with contextlib.closing(MlflowCopy(store, name, uri)) as copy:
+                with quick_imports():
+                    copy = MlflowCopy(store, name, uri)
+                with contextlib.closing(copy):
                     _follow(store.read(name), copy, finishing)
                 return 0
             except Exception as error:
@@ -73,4 +78,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    os._exit(main())  # all is written, and unloading MLflow takes a second

@@ -1,7 +1,10 @@
 """How helper processes are started."""
 
+import contextlib
+import gc
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 QUIET_MLFLOW = {
@@ -26,3 +29,14 @@ def child_environment() -> dict[str, str]:
     if root.name != "site-packages":
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(root), environment.get("PYTHONPATH")]))
     return environment
+
+
+@contextlib.contextmanager
+def quick_imports() -> Iterator[None]:
+    """For helper processes. The collector finds nothing in a library's modules, but takes long to look."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -25,7 +25,14 @@ _CACHED_CASES = 64
 
 def network_of(formulation: Formulation, config: Config) -> Network:
     problem = formulation.problem
-    return Network(len(problem.domain), len(problem.fields), config["layers"], config["width"], config["activation"])
+    return Network(
+        len(problem.domain),
+        len(problem.fields),
+        config["layers"],
+        config["width"],
+        config["activation"],
+        tf32=config["dtype"] == "tf32",
+    )
 
 
 def groups_of(formulation: Formulation, count: Callable[[Term], int]) -> list[tuple[Group, int]]:

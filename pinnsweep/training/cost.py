@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnsweep.problems.formulation import Formulation
-from pinnsweep.settings import Config
+from pinnsweep.settings import Config, dtype_of
 from pinnsweep.training.batches import network_of, streams_of, training_groups
 
 _SCORED_POINTS = 16_000
@@ -28,7 +28,7 @@ def cost_of(formulation: Formulation, config: Config) -> Cost:
     values = sum(count * len(streams_of(formulation, terms)) for terms, count in groups)
     points = sum(count for _, count in groups) + _SCORED_POINTS
     log_points = config["epochs"] / config["log_every"] + 2
-    result_bytes = 3 * np.dtype(config["dtype"]).itemsize * network.size + 8 * log_points * (
+    result_bytes = 3 * np.dtype(dtype_of(config)).itemsize * network.size + 8 * log_points * (
         4 + len(groups) + 2 * network.outputs
     )
     return Cost(

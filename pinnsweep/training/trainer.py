@@ -8,6 +8,7 @@ import numpy as np
 from pinnsweep.models.adam import State, adam_schedule
 from pinnsweep.models.choice import build_executor
 from pinnsweep.problems.formulation import Formulation
+from pinnsweep.settings import dtype_of
 from pinnsweep.training.batches import BatchMaker, network_of
 from pinnsweep.training.metrics import Scorer
 from pinnsweep.training.pack import Outcome, Pack, Progress, Segment
@@ -48,7 +49,7 @@ class PackTraining:
         network, state = network_of(maker.formulation, self._config), pack.state
         if state is None:
             by_seed = {seed: network.initial_weights(seed) for seed in {run.seed for run in pack.runs}}
-            weights = np.array([by_seed[run.seed] for run in pack.runs], self._config["dtype"])
+            weights = np.array([by_seed[run.seed] for run in pack.runs], dtype_of(self._config))
             state = State(weights, np.zeros_like(weights), np.zeros_like(weights))
         batches, trained = self._scorer.batches, self._scorer.trained
         self.executor = build_executor(network, batches, trained, state, device, self._config["executor"])
@@ -59,7 +60,7 @@ class PackTraining:
         self._ended: set[int] = set()
         self._steps_per_second = 0.0
         if pack.start == 0:
-            self._measure()
+            self.measure()
 
     @property
     def done(self) -> bool:
@@ -77,9 +78,9 @@ class PackTraining:
         self._steps_per_second = steps / (time.perf_counter() - started)
         self.epoch += steps
         if self.epoch == target:
-            self._measure()
+            self.measure()
 
-    def _measure(self) -> None:
+    def measure(self) -> None:
         self.latest = self._log[self.epoch] = self._scorer.measure(self.executor)
         for index in np.flatnonzero(~np.isfinite(self.latest["loss"])).tolist():
             self._diverged_at.setdefault(index, self.epoch)

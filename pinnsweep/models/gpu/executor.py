@@ -15,6 +15,7 @@ from pinnsweep.models.adam import State
 from pinnsweep.models.batch import Batch
 from pinnsweep.models.executor import Unsupported
 from pinnsweep.models.gpu import kernels
+from pinnsweep.models.gpu.layout import Layout, aligned
 from pinnsweep.models.gpu.source import triton_function
 from pinnsweep.models.head import trace_head
 from pinnsweep.models.network import Network
@@ -35,7 +36,8 @@ class Shape:
     inputs: int
     outputs: int
     width: int
-    padded: int
+    padded: int  # the width of a block
+    stride: int  # of a row of weights
     unknowns: int
     streams: int
     slopes: int  # the first derivatives, which follow the value
@@ -81,7 +83,7 @@ class Launcher:
     """One batch on the device."""
 
     def __init__(self, network: Network, batch: Batch, device: str, precision: str) -> None:
-        self._network, self._batch, self._precision = network, batch, precision
+        self._network, self._batch, self._precision, self._layout = network, batch, precision, Layout(network)
         self._padded = max(_SMALLEST_BLOCK, triton.next_power_of_2(network.width))
         numbers_per_point = self._padded * len(batch.streams)
         if self._padded > _WIDEST or numbers_per_point * _SMALLEST_BLOCK > _NUMBERS_PER_TILE:
@@ -97,7 +99,7 @@ class Launcher:
         self.stash_size = math.prod(self._grid) * len(batch.regions) * network.layers * self._kept
         scalars = np.pad(self._head.scalars(batch, single), [(0, 0), (0, 1)])  # an empty tensor has no address
         columns = self._head.columns(batch, self.padded_points, single)
-        arrays = (columns, scalars, batch.draw.astype(np.int64), network.offsets[list(batch.regions)].astype(np.int32))
+        arrays = (columns, scalars, batch.draw.astype(np.int64), self._layout.offsets[list(batch.regions)])
         self._tables = [torch.tensor(array, device=device) for array in arrays]
 
     def _arguments(self, weights: Any, result: Any, stash: Any, training: bool) -> tuple[Any, ...]:
@@ -108,6 +110,7 @@ class Launcher:
             outputs=network.outputs,
             width=network.width,
             padded=self._padded,
+            stride=aligned(network.width),
             unknowns=network.unknowns,
             streams=len(batch.streams),
             slopes=len(axes),
@@ -123,7 +126,7 @@ class Launcher:
             precision=self._precision,
         )
         function = _head_function(head.cotangents if training else head.residuals, network.outputs, len(batch.streams))
-        sizes = (network.layers, self._tiles, network.size)
+        sizes = (network.layers, self._tiles, self._layout.size)
         return (weights, result, *self._tables, stash, *sizes, *_rule_functions(self._rules), function, shape)
 
     def compile(self, weights: torch.Tensor, training: bool) -> Any:
@@ -143,15 +146,26 @@ class TritonExecutor(TensorExecutor):
     ) -> None:
         if state.weights.dtype != np.float32:
             raise Unsupported("the kernel computes in float32")
-        self._hold(state, device)
-        # Three TF32 products on the tensor cores give the accuracy of one in float32.
-        has_tensor_cores = self.weights.is_cuda and torch.cuda.get_device_capability(device) >= (8, 0)
-        precision = "tf32x3" if has_tensor_cores else "ieee"
+        self._layout = Layout(network)
+        self._hold(State(*map(self._layout.spread, vars(state).values())), device)
+        precision = self._precision(network, device)
         self._batches, self._launchers = batches, [Launcher(network, batch, device, precision) for batch in batches]
         self._trained = self._launchers[:trained]
         self._stash = self.weights.new_empty(max((each.stash_size for each in self._trained), default=1))
         if self.weights.is_cuda:
             self._try_kernels()
+
+    def _precision(self, network: Network, device: str) -> str:
+        """Six bfloat16 products on the tensor cores keep all 24 bits of float32, and its range."""
+        if not self.weights.is_cuda or torch.cuda.get_device_capability(device) < (8, 0):
+            return "ieee"
+        return "tf32" if network.tf32 else "bf16x6" if network.width > _SMALLEST_BLOCK else "ieee"
+
+    def gradient(self) -> np.ndarray:
+        return super().gradient()[:, self._layout.positions]
+
+    def state(self) -> State:
+        return State(*(values[:, self._layout.positions] for values in vars(super().state()).values()))
 
     def _try_kernels(self) -> None:
         """Only the compiler knows whether a shape fits the device's shared memory."""

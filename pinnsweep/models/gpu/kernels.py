@@ -48,11 +48,16 @@ def _products(matrix: tl.tensor, tile: tl.tuple, shape: tl.constexpr) -> tl.tupl
 
 
 @triton.jit
+def _start(offsets: tl.tensor, layer: tl.tensor) -> tl.tensor:
+    return tl.load(offsets + layer) // 4 * 4  # tells the compiler that a layer is aligned
+
+
+@triton.jit
 def _first_layer(matrix: tl.tensor, inputs: tl.tensor, padded_points: tl.tensor, shape: tl.constexpr) -> tl.tuple:
     feature = tl.arange(0, shape.padded)[:, None]
-    row, live = matrix + feature * (shape.inputs + 1), feature < shape.width
+    row, live = matrix + feature * 4, feature < shape.width  # at most four inputs, padded to four
     zero = tl.zeros((shape.padded, shape.tile), tl.float32)
-    value = zero + tl.load(row + shape.inputs, live, 0.0)
+    value = zero + tl.load(matrix + shape.width * 4 + feature, live, 0.0)
     for axis in tl.static_range(shape.inputs):
         value += tl.load(row + axis, live, 0.0) * tl.load(inputs + axis * padded_points)[None, :]
     z = (value,)
@@ -89,21 +94,23 @@ def _forward(
     """Returns a [points] vector per field and stream."""
     feature = tl.arange(0, shape.padded)
     live = feature < shape.width
+    cells = feature[:, None] * shape.stride + feature[None, :]
+    square = live[:, None] & (feature < shape.stride)[None, :]
     h = _activate(_first_layer(weights + tl.load(offsets), inputs, padded_points, shape), stash, ACTIVATE, shape)
     layer = 1
     while layer < layers:
-        row = weights + tl.load(offsets + layer) + feature[:, None] * (shape.width + 1)
-        z = _products(tl.load(row + feature[None, :], live[:, None] & live[None, :], 0.0), h, shape)
-        biased = (z[0] + tl.load(row + shape.width, live[:, None], 0.0),)
+        matrix = weights + _start(offsets, layer)
+        z = _products(tl.load(matrix + cells, square, 0.0), h, shape)
+        biased = (z[0] + tl.load(matrix + shape.width * shape.stride + feature, live, 0.0)[:, None],)
         for s in tl.static_range(1, shape.streams):
             biased += (z[s],)
         h = _activate(biased, stash + layer * shape.kept, ACTIVATE, shape)
         layer += 1
     outputs = ()
     for field in tl.static_range(shape.outputs):
-        last = weights + tl.load(offsets + layers) + field * (shape.width + 1)
-        column = tl.load(last + feature, live, 0.0)[:, None]
-        outputs += (tl.sum(column * h[0], 0) + tl.load(last + shape.width),)
+        last = weights + _start(offsets, layers)
+        column = tl.load(last + field * shape.stride + feature, live, 0.0)[:, None]
+        outputs += (tl.sum(column * h[0], 0) + tl.load(last + shape.outputs * shape.stride + field),)
         for s in tl.static_range(1, shape.streams):
             outputs += (tl.sum(column * h[s], 0),)
     return outputs
@@ -125,40 +132,41 @@ def _backward(
 ) -> None:
     feature = tl.arange(0, shape.padded)
     live = feature < shape.width
-    square = live[:, None] & live[None, :]
+    cells = feature[:, None] * shape.stride + feature[None, :]
+    square = live[:, None] & (feature < shape.stride)[None, :]
     kept = _recall(stash + (layers - 1) * shape.kept, shape)
     h = ACTIVATE(kept) if shape.keeps_inputs else kept
-    last = tl.load(offsets + layers)
+    last = _start(offsets, layers)
     g = ()
     for s in tl.static_range(shape.streams):
         total = tl.zeros((shape.padded, shape.tile), tl.float32)
         for field in tl.static_range(shape.outputs):
-            column = tl.load(weights + last + field * (shape.width + 1) + feature, live, 0.0)
+            column = tl.load(weights + last + field * shape.stride + feature, live, 0.0)
             total += column[:, None] * cotangents[field * shape.streams + s][None, :]
         g += (total,)
     for field in tl.static_range(shape.outputs):
         total = tl.zeros((shape.padded, shape.tile), tl.float32)
         for s in tl.static_range(shape.streams):
             total += h[s] * cotangents[field * shape.streams + s][None, :]
-        target = gradient + last + field * (shape.width + 1)
-        tl.atomic_add(target + feature, tl.sum(total, 1), live, sem="relaxed")
-        tl.atomic_add(target + shape.width, tl.sum(cotangents[field * shape.streams], 0), sem="relaxed")
+        tl.atomic_add(gradient + last + field * shape.stride + feature, tl.sum(total, 1), live, sem="relaxed")
+        bias = gradient + last + shape.outputs * shape.stride + field
+        tl.atomic_add(bias, tl.sum(cotangents[field * shape.streams], 0), sem="relaxed")
     d = PULL(kept, g)
     layer = layers - 1
     while layer > 0:
-        rows = tl.load(offsets + layer) + feature * (shape.width + 1)
+        start = _start(offsets, layer)
         before = _recall(stash + (layer - 1) * shape.kept, shape)
         incoming = ACTIVATE(before) if shape.keeps_inputs else before
         outer = tl.zeros((shape.padded, shape.padded), tl.float32)
         for s in tl.static_range(shape.streams):
             outer = tl.dot(d[s], tl.trans(incoming[s]), outer, input_precision=shape.precision)
-        tl.atomic_add(gradient + rows[:, None] + feature[None, :], outer, square, sem="relaxed")
-        tl.atomic_add(gradient + rows + shape.width, tl.sum(d[0], 1), live, sem="relaxed")
-        transposed = tl.load(weights + rows[None, :] + feature[:, None], square, 0.0)
+        tl.atomic_add(gradient + start + cells, outer, square, sem="relaxed")
+        tl.atomic_add(gradient + start + shape.width * shape.stride + feature, tl.sum(d[0], 1), live, sem="relaxed")
+        transposed = tl.trans(tl.load(weights + start + cells, square, 0.0))
         d = PULL(before, _products(transposed, d, shape))
         layer -= 1
-    first = gradient + tl.load(offsets) + feature * (shape.inputs + 1)
-    tl.atomic_add(first + shape.inputs, tl.sum(d[0], 1), live, sem="relaxed")
+    first = gradient + tl.load(offsets) + feature * 4
+    tl.atomic_add(gradient + tl.load(offsets) + shape.width * 4 + feature, tl.sum(d[0], 1), live, sem="relaxed")
     for axis in tl.static_range(shape.inputs):
         coordinate = tl.load(inputs + axis * padded_points)[None, :]
         tl.atomic_add(first + axis, tl.sum(d[0] * coordinate, 1), live, sem="relaxed")
@@ -184,6 +192,7 @@ def visit_tiles(
     shape: tl.constexpr,
 ) -> None:
     """Add the batch's gradient to `result` if training; otherwise write its residuals there."""
+    size = size // 4 * 4  # as in _start
     run, padded_points = tl.program_id(0).to(tl.int64), tiles * shape.tile
     weights, scalars = all_weights + run * size, all_scalars + run * shape.scalars
     unknowns = size - shape.unknowns

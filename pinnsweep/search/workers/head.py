@@ -14,6 +14,7 @@ import psutil
 
 from pinnsweep.errors import InputError, SweepError
 from pinnsweep.search.workers.pool import Setup
+from pinnsweep.tracking.processes import quick_imports
 
 
 def _end(setup: Setup) -> NoReturn:
@@ -43,7 +44,8 @@ def main() -> None:
     listener.start()
     with contextlib.suppress(ConnectionError):
         try:
-            from pinnsweep.search.workers.tuner import serve
+            with quick_imports():
+                from pinnsweep.search.workers.tuner import serve
 
             serve(setup, jobs, connection)
         except (InputError, SweepError) as error:

@@ -25,9 +25,8 @@ from pinnsweep.search.workers.messages import Event, Job
 from pinnsweep.search.workers.shipping import ship
 from pinnsweep.tracking.processes import child_environment, python_command
 
-_QUIET_RAY = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "",
+_NO_USAGE_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
+_QUIET_RAY = _NO_USAGE_REPORTS | {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -101,11 +100,15 @@ class RayPool:
             tempfile.mkdtemp(prefix="pinn-", dir=parent if len(parent) <= _LONGEST_TEMPORARY_FOLDER else "/tmp")
         )
         self._cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+        local = not self._cluster.address
+        environment = child_environment() | _QUIET_RAY
+        if local:
+            environment |= private_ray_environment(scratch)
         self._connection, theirs = Pipe()
         with theirs, self._log.open("wb") as log:
             process = subprocess.Popen(
                 python_command("pinnsweep.search.workers.head", theirs.fileno()),
-                env=self._environment(scratch),
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -113,25 +116,21 @@ class RayPool:
                 start_new_session=True,
             )
         self._cleanup.callback(_stop, process, self._connection)
-        local = not self._cluster.address
         home, import_path = (os.environ.get("HOME"), self._import_path) if local else (None, [])
         self._connection.send(Setup(self._cluster, scratch, self._formulation, home, import_path))
 
-    def _environment(self, scratch: Path) -> dict[str, str]:
-        environment = child_environment() | _QUIET_RAY
-        if self._cluster.address:
-            return environment
-        # Ray asks cloud metadata addresses where it is running unless its home holds this file.
-        (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-        for name in ("RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH"):
-            environment.pop(name, None)
-        return environment | {
-            "HOME": str(scratch),
-            "PYTHONUSERBASE": site.getuserbase(),
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this is what keeps Ray on loopback
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),
-        }
+
+def private_ray_environment(scratch: Path) -> dict[str, str]:
+    """Keeps a local Ray on loopback, closed to other users, and from calling out."""
+    # Ray asks cloud metadata addresses where it is running unless its home holds this file.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    return _NO_USAGE_REPORTS | {
+        "HOME": str(scratch),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this is what keeps Ray on loopback
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # it takes precedence over a token file
+    }
 
 
 def _stop(process: subprocess.Popen, connection: Connection) -> None:

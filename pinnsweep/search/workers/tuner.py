@@ -14,9 +14,10 @@ from ray.tune.search import Searcher
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pinnsweep.errors import SweepError
+from pinnsweep.search.workers.mailbox import Mailbox
 from pinnsweep.search.workers.messages import Failed
 from pinnsweep.search.workers.pool import Setup
-from pinnsweep.search.workers.trainable import Mailbox, PackTrial
+from pinnsweep.search.workers.trainable import PackTrial
 
 _RESOURCES = {"cpu": {"CPU": 1}, "gpu": {"GPU": 1}}
 _CENSUS_SECONDS = 2

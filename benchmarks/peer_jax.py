@@ -1,0 +1,110 @@
+"""The same training in hand-written JAX: nested jvp, vmap, jit and scan, in its fastest arrangement."""
+
+import functools
+import statistics
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import psutil
+
+from benchmarks.shapes import find
+from benchmarks.timing import seconds_per_call, with_scoring
+from pinnsweep.models.batch import HeadInputs
+from pinnsweep.training.batches import BatchMaker, network_of
+from pinnsweep.training.metrics import Scorer
+
+ACTIVATIONS = {"tanh": jnp.tanh, "sin": jnp.sin, "silu": jax.nn.silu}
+
+
+def streams_of(net, x, streams):
+    """Each order linearises the one below it, so no derivative is computed twice."""
+
+    def up_to(order, x):
+        if order == 0:
+            return {streams[0]: net(x)}
+        lower, tangent = jax.linearize(functools.partial(up_to, order - 1), x)
+        along = functools.cache(lambda axis: tangent(jnp.zeros_like(x).at[:, axis].set(1)))
+        for stream in (stream for stream in streams if sum(stream) == order):
+            axis = max(np.flatnonzero(stream))
+            lower[stream] = along(axis)[tuple(count - (index == axis) for index, count in enumerate(stream))]
+        return lower
+
+    return up_to(sum(streams[-1]), x)
+
+
+def residuals(network, batch, layers, data):
+    def net(h):
+        for weights, bias in layers[:-1]:
+            h = ACTIVATIONS[network.activation](h @ weights + bias)
+        return h @ layers[-1][0] + layers[-1][1]
+
+    streams = streams_of(net, data["x"], batch.streams)
+    fields = [{stream: y[:, field] for stream, y in streams.items()} for field in range(network.outputs)]
+    return batch.head(HeadInputs([fields], [], data["values"]))
+
+
+def on_device(batch):
+    values = {name: column[batch.draw] for name, column in {**batch.columns, **batch.constants}.items()}
+    data = {"x": batch.inputs[batch.draw, 0].swapaxes(1, 2), "values": values | dict(batch.scalars)}
+    return jax.tree.map(lambda array: jnp.asarray(array, jnp.float32), data)
+
+
+def time_pack(maker, runs, over_runs, budget):
+    network, scorer = network_of(maker.formulation, runs[0].config), Scorer(maker, runs)
+    weights = jnp.array([network.initial_weights(run.seed) for run in runs], jnp.float32)
+    layers = [(matrix[..., :-1].swapaxes(1, 2), matrix[..., -1]) for matrix in network.matrices(weights)]
+    data, adam = [on_device(batch) for batch in scorer.batches], optax.adam(1e-3)
+
+    def loss(layers, data):
+        pairs = zip(scorer.batches[: scorer.trained], data)
+        return sum(
+            (residual**2).mean() for batch, each in pairs for residual in residuals(network, batch, layers, each)
+        )
+
+    def train_one(count, state, data):
+        def step(_, state):
+            updates, moments = adam.update(jax.grad(loss)(state[0], data), state[1])
+            return optax.apply_updates(state[0], updates), moments
+
+        return jax.lax.fori_loop(0, count, step, state)
+
+    def score_one(layers, data):
+        errors = residuals(network, scorer.batches[-1], layers, data)
+        return [((error**2).mean(), abs(error).max()) for error in errors]
+
+    state, started = (layers, jax.vmap(adam.init)(layers)), time.perf_counter()
+    train = jax.jit(lambda count, *runs: over_runs(functools.partial(train_one, count), *runs))
+    score = jax.jit(functools.partial(over_runs, score_one))
+    train, score = train.lower(1, state, data).compile(), score.lower(layers, data[-1]).compile()
+    compiling = time.perf_counter() - started
+    step = seconds_per_call(lambda count: jax.block_until_ready(train(count, state, data)), budget)
+    scoring = seconds_per_call(
+        lambda count: [jax.block_until_ready(score(layers, data[-1])) for _ in range(count)], 0.1
+    )
+    return with_scoring(step, scoring) / len(runs), compiling
+
+
+def together(function, *runs):
+    return jax.vmap(function)(*runs)
+
+
+def in_turn(function, *runs):
+    return jax.lax.map(lambda run: function(*run), runs)
+
+
+def rate(name, runs=None, budget=1.0):
+    """Seconds per run-step, and the seconds that pass before the first step."""
+    importing = time.time() - psutil.Process().create_time()
+    jax.core.Tracer.sin = lambda self: jnp.sin(self)  # a tensor method that a bundled residual calls
+    shape = find(name)
+    formulation = shape.formulation()
+    best = []
+    for pack in shape.packs(formulation, runs):
+        arrangements = [in_turn] if len(pack) == 1 else [in_turn, together]
+        if jax.default_backend() != "cpu":
+            arrangements = [together]
+        best.append(min(time_pack(BatchMaker(formulation), pack, each, budget) for each in arrangements))
+    return {"seconds": statistics.mean(each[0] for each in best), "start": importing + sum(each[1] for each in best)}

@@ -1,0 +1,85 @@
+"""Problems of every order and dimension. Their residuals are plain arithmetic, so JAX can run them too."""
+
+import numpy as np
+
+from pinnsweep import Problem
+
+
+def _problem(coordinates, equation, exact, source=None):
+    """`exact` holds on the lower face of each coordinate. Only the amount of work matters here."""
+    problem = Problem(dict.fromkeys(coordinates, (0, 1)), ["u"])
+
+    def solution(x=0.0, y=0.0, z=0.0, t=0.0):
+        return {"u": exact(x, y, z, t)}
+
+    def known(x=0.0, y=0.0, z=0.0, t=0.0):
+        return exact(x, y, z, t)
+
+    def f(x=0.0, y=0.0, z=0.0, t=0.0):
+        return source(x, y, z, t) if source else 0.0
+
+    def boundary(u, known):
+        return u - known
+
+    problem.data(known)
+    problem.data(f)
+    problem.equation(equation)
+    problem.condition(**{name: [0] for name in coordinates})(boundary)
+    problem.exact(solution)
+    return problem
+
+
+def _decay(u, u_t):
+    return u_t + u
+
+
+def _oscillator(u, u_tt):
+    return u_tt + 4 * u
+
+
+def _beam(u_xxxx, f):
+    return u_xxxx - f
+
+
+def _advection(u_t, u_x):
+    return u_t + u_x
+
+
+def _poisson(u_xx, u_yy, f):
+    return u_xx + u_yy - f
+
+
+def _kdv(u, u_t, u_x, u_xxx):
+    return u_t + 6 * u * u_x + u_xxx
+
+
+def _plate(u_xxxx, u_xxyy, u_yyyy, f):
+    return u_xxxx + 2 * u_xxyy + u_yyyy - f
+
+
+def _heat2(u_t, u_xx, u_yy):
+    return u_t - u_xx - u_yy
+
+
+def _heat3(u_t, u_xx, u_yy, u_zz):
+    return u_t - u_xx - u_yy - u_zz
+
+
+def _transport3(u_t, u_x, u_y, u_z):
+    return u_t + u_x + u_y + u_z
+
+
+def _waves(x, y, z, t):
+    return np.sin(x) * np.sin(y)
+
+
+decay = _problem("t", _decay, lambda x, y, z, t: np.exp(-t))
+oscillator = _problem("t", _oscillator, lambda x, y, z, t: np.cos(2 * t))
+beam = _problem("x", _beam, lambda x, y, z, t: np.sin(x), lambda x, y, z, t: np.sin(x))
+advection = _problem("xt", _advection, lambda x, y, z, t: np.sin(x - t))
+poisson = _problem("xy", _poisson, _waves, lambda *point: -2 * _waves(*point))
+kdv = _problem("xt", _kdv, lambda x, y, z, t: 0.5 / np.cosh((x - t) / 2) ** 2)
+plate = _problem("xy", _plate, _waves, lambda *point: 4 * _waves(*point))
+heat2 = _problem("xyt", _heat2, lambda x, y, z, t: np.exp(-2 * t) * np.cos(x) * np.cos(y))
+heat3 = _problem("xyzt", _heat3, lambda x, y, z, t: np.exp(-3 * t) * np.cos(x) * np.cos(y) * np.cos(z))
+transport3 = _problem("xyzt", _transport3, lambda x, y, z, t: np.sin(x + y + z - 3 * t))

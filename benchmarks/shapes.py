@@ -1,0 +1,79 @@
+"""The named pieces of work that are timed."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+
+from pinnsweep.problems.formulation import Formulation
+from pinnsweep.problems.geometry import is_volume
+from pinnsweep.problems.loading import BUNDLED, load_problem
+from pinnsweep.training.pack import Run
+
+EPOCHS, SCORINGS = 25_000, 51  # the paper's, which set the share of scoring in every figure
+
+
+@dataclass(frozen=True)
+class Shape:
+    problem: str
+    layers: tuple[int, ...]  # several make a sweep over the network's size
+    widths: tuple[int, ...]
+    points: int  # in the interior; conditions keep their defaults
+    pack: int
+    activation: str = "tanh"
+
+    @property
+    def reference(self):
+        return self.problem if self.problem in BUNDLED else f"{Path(__file__).with_name('problems.py')}:{self.problem}"
+
+    def formulation(self):
+        return Formulation(load_problem(self.reference, Path.cwd()).problem)
+
+    def settings(self, formulation):
+        points = {f"points_{term.name}": self.points for term in formulation.terms if is_volume(term.place)}
+        sides = {"points_top": 50, "points_bottom": 50} if "points_top" in formulation.catalog else {}
+        return {"activation": self.activation, **points, **sides}
+
+    def packs(self, formulation, runs=None, **settings):
+        """One for each size of network."""
+        base = formulation.catalog.defaults() | self.settings(formulation) | {"epochs": EPOCHS} | settings
+        configs = (base | {"layers": layers, "width": width} for layers, width in self.sizes)
+        return [tuple(Run("", config, seed) for seed in range(runs or self.pack)) for config in configs]
+
+    @property
+    def sizes(self):
+        return list(itertools.product(self.layers, self.widths))
+
+    def describe(self):
+        size = f"{','.join(map(str, self.layers))} x {','.join(map(str, self.widths))}"
+        return [size + ("" if self.activation == "tanh" else f" {self.activation}"), f"{self.points:,}", self.pack]
+
+
+PAPER = Shape("biot", (12,), (40,), 1000, 1)
+SHAPES = {
+    "decay-tiny": Shape("decay", (2,), (10,), 20, 1),
+    "decay-many": Shape("decay", (2,), (15,), 50, 1000),
+    "oscillator": Shape("oscillator", (3,), (16,), 100, 16, "sin"),
+    "oscillator-many": Shape("oscillator", (2,), (10,), 20, 1000),
+    "beam": Shape("beam", (3,), (20,), 100, 16),
+    "beam-deep": Shape("beam", (10,), (15,), 500, 1),
+    "advection": Shape("advection", (4,), (50,), 2000, 1),
+    "advection-wide": Shape("advection", (3,), (256,), 1000, 1),
+    "burgers": Shape("burgers", (8,), (20,), 10_000, 1),
+    "burgers-pack": Shape("burgers", (3,), (20,), 2500, 16),
+    "burgers-dense": Shape("burgers", (2,), (16,), 100_000, 1),
+    "poisson": Shape("poisson", (4,), (64,), 1000, 16),
+    "poisson-wide": Shape("poisson", (4,), (128,), 2000, 1, "silu"),
+    "poisson-widest": Shape("poisson", (2,), (256,), 500, 1),
+    "poisson-sparse": Shape("poisson", (6,), (128,), 20, 1),
+    "kdv": Shape("kdv", (5,), (50,), 2000, 1, "sin"),
+    "plate": Shape("plate", (3,), (20,), 500, 16),
+    "heat2": Shape("heat2", (6,), (64,), 5000, 1),
+    "heat3": Shape("heat3", (4,), (50,), 10_000, 1, "silu"),
+    "transport3": Shape("transport3", (12,), (10,), 1000, 16),
+    "tpm-many": Shape("tpm", (2,), (10,), 100, 1000),
+    "size-sweep": Shape("burgers", (2, 5), (10, 20, 50), 1000, 1),
+}
+
+
+def find(name):
+    return PAPER if name == "paper" else SHAPES[name]
