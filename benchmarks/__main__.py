@@ -9,21 +9,13 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from benchmarks.printing import header, row
+from benchmarks.searches import bayes, halving, paper_search
 from benchmarks.shapes import EPOCHS, PAPER, SCORINGS, SHAPES
 from benchmarks.timing import in_child
 
 GRID_RUNS = 12_288
 GPU_PACK = 528
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
 
 
 def micro(seconds):
@@ -180,7 +172,9 @@ def describe_machine(device):
 
 
 def main():
-    sections = {each.__name__: each for each in (paper, shapes, sweep, overhead, precision)}
+    sections = {
+        each.__name__: each for each in (paper, shapes, sweep, overhead, precision, halving, bayes, paper_search)
+    }
     parser = argparse.ArgumentParser("scripts/bench")
     parser.add_argument(
         "sections", nargs="*", help="; ".join(f"{name}: {each.__doc__}" for name, each in sections.items())
@@ -190,6 +184,7 @@ def main():
     parser.add_argument("--engine-only", action="store_true", help="do not run the shapes through the CLI and the API")
     parser.add_argument("--minutes", type=float, default=10, help="how long the `sweep` section trains")
     parser.add_argument("--keep", metavar="DIR", help="keep the store of the `overhead` section here")
+    parser.add_argument("--store", default="mlruns", help="where the sections on searches keep their sweeps")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(sections):
         parser.error(f"unknown sections: {', '.join(unknown)}")

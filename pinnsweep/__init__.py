@@ -8,17 +8,38 @@ from pinnsweep.errors import InputError, SweepError
 if TYPE_CHECKING:
     from pinnsweep.api.browsing import ui
     from pinnsweep.api.catalogue import list_bundled, reference
-    from pinnsweep.api.results import status, table
+    from pinnsweep.api.estimating import estimate
+    from pinnsweep.api.reproducing import reproduce
+    from pinnsweep.api.results import report, status, table
     from pinnsweep.api.running import run
     from pinnsweep.problems.problem import Problem
+    from pinnsweep.training.model import load_model
 
-__all__ = ["InputError", "Problem", "SweepError", "list_bundled", "reference", "run", "status", "table", "ui"]
+__all__ = [
+    "InputError",
+    "Problem",
+    "SweepError",
+    "estimate",
+    "list_bundled",
+    "load_model",
+    "reference",
+    "report",
+    "reproduce",
+    "run",
+    "status",
+    "table",
+    "ui",
+]
 
 # Loaded on first use: `--help` needs none of them, and a bare GPU machine cannot import some.
 _HOMES = {
     "Problem": "problems.problem",
     "list_bundled": "api.catalogue",
+    "estimate": "api.estimating",
+    "load_model": "training.model",
     "reference": "api.catalogue",
+    "report": "api.results",
+    "reproduce": "api.reproducing",
     "run": "api.running",
     "status": "api.results",
     "table": "api.results",

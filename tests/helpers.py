@@ -48,7 +48,7 @@ class InlinePool:
 
 def run_inline(source, store, overrides=None, pool_class=InlinePool):
     """Fills the ledger, and returns the pool, which knows what was trained."""
-    sweep = load_sweep(source, overrides)
+    sweep = load_sweep(source, overrides, Store(store))
     pool = pool_class(sweep.formulation)
     with Store(store).write(sweep.name) as ledger:
         ledger.begin(sweep.record(), sweep.sources())
@@ -68,8 +68,9 @@ def program(*names):
     return path
 
 
-def mlflow_runs(store, name, uri=None):
+def mlflow_runs(store, name, uri=None, summary=False):
     from mlflow import MlflowClient
 
     client = MlflowClient(uri or local_uri(Store(store)))
-    return client, client.search_runs([client.get_experiment_by_name(name).experiment_id], max_results=50_000)
+    runs = client.search_runs([client.get_experiment_by_name(name).experiment_id], max_results=50_000)
+    return client, [run for run in runs if ("pinnsweep.summary" in run.data.tags) == summary]

@@ -5,13 +5,14 @@ from helpers import InlinePool, run_inline
 
 from pinnsweep.search.sweep import load_sweep
 from pinnsweep.search.workers.messages import Report
+from pinnsweep.tracking.store import Store
 from pinnsweep.training.metrics import metric_names
 from pinnsweep.training.pack import Progress, Segment
 
 
 def run_synthetic(sweep, store, error):
     """Every metric of a run at an epoch is `error(config, seed, epoch)`; NaN makes the run diverge."""
-    names = metric_names(load_sweep(sweep).formulation)
+    names = metric_names(load_sweep(sweep, store=Store(store)).formulation)
 
     def segment(run, start, stop):
         every = run.config["log_every"]

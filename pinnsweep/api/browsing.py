@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from pinnsweep.errors import InputError, SweepError
-from pinnsweep.tracking.mirror import ui_command
+from pinnsweep.tracking.mirror import relocate_artifacts, ui_command
 from pinnsweep.tracking.store import Store
 
 
@@ -38,6 +38,7 @@ def ui(*, store: str | Path = "mlruns", port: int = 5000) -> None:
         raise InputError(f"{place.folder} holds no MLflow database; run a sweep first, or pass --store")
     if _is_listening(port):
         raise InputError(f"port {port} is in use; choose another with --port")
+    relocate_artifacts(place)
     command, environment = ui_command(place, port)
     with subprocess.Popen(command, env=environment, stdout=sys.__stderr__, cwd=place.folder) as server:
         try:

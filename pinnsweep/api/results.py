@@ -2,14 +2,26 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from pinnsweep.errors import InputError, unknown_name
-from pinnsweep.reports.tables import TABLES, Selection
+from pinnsweep.reports import comparisons, tables
+from pinnsweep.reports.selection import Selection
 from pinnsweep.tracking.ledger import STATUSES, Ledger
 from pinnsweep.tracking.store import Store
+
+# Each with the options that it takes.
+_TABLES: dict[str, tuple[Callable[..., pd.DataFrame], tuple[str, ...]]] = {
+    "best": (tables.best, ("top",)),
+    "runs": (tables.runs, ("top",)),
+    "history": (tables.history, ("top",)),
+    "improvement": (comparisons.improvement, ("metrics",)),
+    "thresholds": (comparisons.thresholds, ("metrics", "below")),
+}
 
 
 def open_ledger(store: str | Path, name: str) -> Ledger:
@@ -21,14 +33,45 @@ def open_ledger(store: str | Path, name: str) -> Ledger:
 
 
 def table(
-    name: str, kind: str = "best", *, stage: str | None = None, top: int | None = None, store: str | Path = "mlruns"
+    name: str,
+    kind: str = "best",
+    *,
+    stage: str | None = None,
+    top: int | None = None,
+    metrics: Sequence[str] = (),
+    below: Sequence[float] = (),
+    store: str | Path = "mlruns",
 ) -> pd.DataFrame:
-    """A table of a sweep's results, best first. `top` keeps that many configs, or runs, of each case."""
-    if kind not in TABLES:
-        raise unknown_name("table", kind, TABLES)
+    """A table of a sweep's results.
+
+    `top` keeps the best configs, or runs, of each case. `metrics` are those that `improvement` and
+    `thresholds` cover, and `below` the values of `thresholds`.
+    """
+    if kind not in _TABLES:
+        raise unknown_name("table", kind, _TABLES)
     if top is not None and top < 1:
         raise InputError(f"top must be at least 1, got {top}")
-    return TABLES[kind](Selection(open_ledger(store, name), stage, top))
+    build, accepted = _TABLES[kind]
+    given: dict[str, Any] = {
+        option: value for option, value in {"top": top, "metrics": metrics, "below": below}.items() if value
+    }
+    for option in given.keys() - set(accepted):
+        raise InputError(f"the table `{kind}` has no option `{option}`")
+    selection = Selection(open_ledger(store, name), stage, given.pop("top", None))
+    for metric in set(metrics) - set(selection.sweep["metrics"]):
+        raise unknown_name("metric", metric, selection.sweep["metrics"])
+    return build(selection, **given)
+
+
+def report(name: str, output: str | Path | None = None, *, store: str | Path = "mlruns") -> Path:
+    """Write report.html, figures as PNG and PDF, tables as CSV and LaTeX, and the best model. Returns the page."""
+    from pinnsweep.reports.page import write_report  # Matplotlib is slow to load
+
+    selection, folder = Selection(open_ledger(store, name)), Path(output or f"{name}-report")
+    try:
+        return write_report(selection, folder)
+    except OSError as error:
+        raise InputError(f"cannot write the report to {folder}: {error.strerror}") from None
 
 
 def status(name: str | None = None, *, store: str | Path = "mlruns") -> pd.DataFrame:
@@ -43,7 +86,7 @@ def status(name: str | None = None, *, store: str | Path = "mlruns") -> pd.DataF
             is_done = stage["name"] in ledger.plan.completed() and not counts["failed"] + counts["unfinished"]
             if not is_done:
                 counts["unfinished"] += max(0, stage["runs"] - len(selection.results))
-            cases = selection.cases()
+            cases = selection.cases
             rows.append(
                 [sweep, stage["name"], "done" if is_done else "running" if running else "stopped"]
                 + [counts[each] for each in STATUSES]

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +49,8 @@ def run(
         raise InputError("--cpus and --gpus size the private Ray; they cannot be combined with --address")
     if cpus == 0 and not gpus:
         raise InputError("--cpus 0 leaves no worker")
-    resolved, place = load_sweep(sweep, set), Store(store)
+    place = Store(store)
+    resolved = load_sweep(sweep, set, place)
     name, files = resolved.name, resolved.loaded.files
     display = Display(name, resolved.context.objective, sum(stage.runs for stage in resolved.stages), progress)
     log = place.sweep_folder(name) / "ray.log"
@@ -63,12 +63,11 @@ def run(
             with pool, contextlib.closing(display):
                 driver = Driver(resolved, ledger, pool, display)
                 driver.run()
-            from pinnsweep.reports.tables import Selection, best  # pandas would slow the refusal of bad input
+            from pinnsweep.api.summarising import summarise  # its libraries would slow the refusal of bad input
 
-            selection = Selection(ledger)
-            display.note("Bringing MLflow up to date")
+            display.note("Writing the summary, and bringing MLflow up to date")
+            statuses, best = summarise(ledger)
             mlflow_error = mirror.finish()
     if mlflow_error:
         display.note(f"MLflow is behind, and catches up when you run the sweep again: {mlflow_error}")
-    statuses = Counter(result.status for result in selection.results)
-    return Summary(name, place.folder, len(driver.trained), dict(statuses), best(selection), mlflow_error)
+    return Summary(name, place.folder, len(driver.trained), statuses, best, mlflow_error)

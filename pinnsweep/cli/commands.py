@@ -21,20 +21,29 @@ def commands() -> None:
     """Hyperparameter search and experiment tracking for physics-informed neural networks."""
 
 
+def _show_estimate(sweep: str, arguments: dict[str, Any]) -> None:
+    from tqdm import tqdm
+
+    table = pinnsweep.estimate(sweep, **{name: arguments[name] for name in ("set", "store", "cpus", "gpus")})
+    show(table.assign(seconds=table.seconds.map(tqdm.format_interval)).rename(columns={"seconds": "time"}))
+    click.echo(
+        f"\n{sweep}: {table.runs.sum():,} runs, {table.stored.sum():,} of them stored. The rest take about "
+        f"{tqdm.format_interval(table.seconds.sum())} and {table.megabytes.sum():,.1f} MB, "
+        f"by timings on this machine's {table.attrs['workers']}.\n"
+    )
+
+
 @commands.command()
 @click.argument("sweep")
-@options.assignments
-@options.store
-@click.option("--address", metavar="RAY", help="Run on this Ray cluster, not on a private local one.")
-@click.option("--tracking-uri", metavar="URI", help="Log to this MLflow server [$MLFLOW_TRACKING_URI, or the store].")
-@click.option("--cpus", type=click.IntRange(0), help="Cores of the private Ray [all].")
-@click.option("--gpus", type=click.IntRange(0), help="GPUs of the private Ray; 0 trains on the CPU [all].")
-def run(sweep: str, store: str, **arguments: Any) -> None:
+@options.running
+def run(sweep: str, dry_run: bool, **arguments: Any) -> None:
     """Run SWEEP, a file or a bundled name. Running it again trains only what is missing."""
-    try:
-        summary = pinnsweep.run(sweep, store=store, **arguments)
-    except KeyboardInterrupt:
-        raise SweepError("stopped. What was trained is stored; run the same command again to go on") from None
+    if dry_run:
+        _show_estimate(sweep, arguments)
+        return
+    store = arguments["store"]
+    with options.resumable():
+        summary = pinnsweep.run(sweep, **arguments)
     show(pinnsweep.table(summary.name, top=_ROWS_AFTER_RUN, store=store))
     stages = pinnsweep.status(summary.name, store=store)
     if len(stages) > 1:
@@ -46,9 +55,35 @@ def run(sweep: str, store: str, **arguments: Any) -> None:
     click.echo(
         f"\n{total} runs: {summary.trained} trained now, {total - summary.trained} already stored. Next:", err=True
     )
-    click.echo(f"  {program} ui{where}\n  {program} table {name} best -o best.csv{where}", err=True)
+    for command in ("ui", f"report {name}", f"table {name} best -o best.csv"):
+        click.echo(f"  {program} {command}{where}", err=True)
     if failed := summary.statuses.get("failed"):
         raise SweepError(f"{failed} runs failed; `table {name} runs` says why, and running again retries them")
+
+
+@commands.command()
+@click.argument("paper")
+@options.folder
+@options.running
+def reproduce(paper: str, output: Path | None, dry_run: bool, **arguments: Any) -> None:
+    """Run all the sweeps of PAPER (afpinn), and write their tables and figures."""
+    if dry_run:
+        from pinnsweep.api.reproducing import sweeps_of
+
+        for sweep, overrides in sweeps_of(paper, arguments["set"]).items():
+            _show_estimate(sweep, arguments | {"set": overrides})
+        return
+    with options.resumable():
+        click.echo("\n".join(map(str, pinnsweep.reproduce(paper, output, **arguments))))
+
+
+@commands.command()
+@click.argument("name")
+@options.folder
+@options.store
+def report(name: str, output: Path | None, store: str) -> None:
+    """Write an HTML report of the sweep NAME, with its figures and tables as files."""
+    click.echo(pinnsweep.report(name, output, store=store))
 
 
 @commands.command("list")
@@ -80,11 +115,13 @@ def ui(store: str, port: int) -> None:
 @click.argument("kind", default="best")
 @click.option("--stage", help="Only this stage's runs.")
 @click.option("--top", type=click.IntRange(1), help="Only the best N of each case.", metavar="N")
+@click.option("--metric", "metrics", multiple=True, help="For improvement and thresholds; may be repeated.")
+@click.option("--below", multiple=True, type=float, metavar="VALUE", help="For thresholds; may be repeated.")
 @options.table_format
 @options.output
 @options.store
 def table(name: str, kind: str, style: str | None, output: Path | None, **arguments: Any) -> None:
-    """Print a table of the sweep NAME. KIND is best, runs or history."""
+    """Print a table of the sweep NAME. KIND is best, runs, history, improvement or thresholds."""
     show(pinnsweep.table(name, kind, **arguments), style, output)
 
 

@@ -1,11 +1,13 @@
 """The options and the output that several commands share."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from pinnsweep.errors import InputError, located
+from pinnsweep.errors import InputError, SweepError, located
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +38,31 @@ table_format = click.option(
     "--format", "style", type=click.Choice(list(_SUFFIXES.values())), help="[md, or as the output file's suffix says]"
 )
 output = click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file.")
+folder = click.option(
+    "-o", "--output", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="[./NAME-report]"
+)
+
+
+def running(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--dry-run", is_flag=True, help="Only count the runs, and measure their time and disk."),
+        click.option("--gpus", type=click.IntRange(0), help="GPUs of the private Ray; 0 trains on the CPU [all]."),
+        click.option("--cpus", type=click.IntRange(0), help="Cores of the private Ray [all]."),
+        click.option("--tracking-uri", metavar="URI", help="An MLflow server [$MLFLOW_TRACKING_URI, or the store]."),
+        click.option("--address", metavar="RAY", help="Run on this Ray cluster, not on a private local one."),
+        store,
+        assignments,
+    ):
+        command = option(command)
+    return command
+
+
+@contextlib.contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise SweepError("stopped. What was trained is stored; run the same command again to go on") from None
 
 
 def show(table: "pd.DataFrame", style: str | None = None, output: Path | None = None) -> None:

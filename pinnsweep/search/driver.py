@@ -6,16 +6,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pinnsweep.errors import InputError, SweepError
+from pinnsweep.problems.geometry import scoring_grid
+from pinnsweep.problems.scope import NumpyScope
 from pinnsweep.search.packing import Lot, Packer
 from pinnsweep.search.progress import Display
 from pinnsweep.search.stages.base import Stage
 from pinnsweep.search.sweep import Sweep
 from pinnsweep.search.workers.messages import Failed, Job, Pool, Report, Started
+from pinnsweep.settings import constants_of, values_of
 from pinnsweep.tracking.files import Damaged
 from pinnsweep.tracking.ledger import Ledger
+from pinnsweep.tracking.plans import Request
 from pinnsweep.training.pack import Pack, Run, Segment
 
 _ATTEMPTS = 3
+_MOST_REFERENCES = 12  # a report shows no more cases
 
 
 @dataclass
@@ -38,7 +43,7 @@ class Driver:
 
     def run(self) -> None:
         stages = self._sweep.stages
-        planned = [sum(self._packer.flops(config, steps) for config, steps in stage.workload()) for stage in stages]
+        planned = [sum(self._packer.flops(config, steps) for config, _, steps in stage.workload()) for stage in stages]
         for position, stage in enumerate(stages):
             self._run_stage(stage, planned[position], sum(planned[position + 1 :]))
             self._ledger.plan.complete(stage.name)
@@ -50,6 +55,7 @@ class Driver:
         requests, position = next(search, []), 0
         while requests:
             self._ledger.plan.record(stage.name, position, requests)
+            self._keep_references(requests)
             for request in requests:
                 planned -= self._packer.flops(request.run.config, request.until - asked.get(request.run.key, 0))
                 asked[request.run.key] = request.until
@@ -62,6 +68,15 @@ class Driver:
                 requests, position = search.send(results), position + 1
             except StopIteration:
                 break
+
+    def _keep_references(self, requests: list[Request]) -> None:
+        """This also finds constants that the exact solution refuses, before any worker starts."""
+        formulation = self._sweep.formulation
+        names = formulation.catalog.case_names()
+        cases = {values_of(request.run.config, names): request.run.config for request in requests}
+        for _, config in sorted(cases.items())[: _MOST_REFERENCES if formulation.scored_fields else 0]:
+            scope = NumpyScope(formulation.problem, scoring_grid(formulation.problem.box), constants_of(config))
+            self._ledger.keep_reference(config, scope.exact)
 
     def _queue(self, wanted: Iterable[tuple[Run, int]]) -> None:
         """Queue what the ledger lacks."""

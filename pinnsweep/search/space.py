@@ -32,6 +32,9 @@ class Dimension:
         margin = 0.5 * self.whole  # gives the end values of a whole-number range their full share
         return self.tidy(_between(low - margin, high + margin, fraction, self.log))
 
+    def holds(self, value: Any) -> bool:
+        return value in self.choices if self.choices else self.bounds[0] <= value <= self.bounds[1]
+
     def tidy(self, value: float) -> Any:
         """Rounded, so that 1e-2 on a grid is the 0.01 that a user types, and has the same key."""
         low, high = self.bounds
@@ -95,11 +98,19 @@ def _parse_range(setting: Setting, given: Any) -> Dimension:
 def grid_size(space: Space) -> int:
     for name, dimension in space.items():
         if not dimension.choices:
-            raise InputError(f"space: {name}: a range in a grid needs `num`, its number of points")
+            raise InputError(f"space: {name}: a range here needs `num`, its number of points")
     size = math.prod(len(dimension.choices) for dimension in space.values())
     if size > MOST_RUNS:
         raise InputError(f"space: the grid has {size:,} points; the limit is {MOST_RUNS:,} runs")
     return size
+
+
+def distinct_points(space: Space) -> Any:
+    """A whole number, or infinity."""
+    return math.prod(
+        len(each.choices) or (each.bounds[1] - each.bounds[0] + 1 if each.whole else math.inf)
+        for each in space.values()
+    )
 
 
 def grid(space: Space) -> list[dict[str, Any]]:
@@ -115,6 +126,6 @@ def sample(space: Space, count: int, seed: int) -> list[dict[str, Any]]:
             map(each.at, generator.random(count).tolist()) for each, generator in zip(space.values(), generators)
         ]
         points |= dict.fromkeys(zip(*columns) if space else [()])
-        if len(points) >= count:
+        if len(points) >= min(count, distinct_points(space)):
             break
     return [dict(zip(space, values)) for values in itertools.islice(points, count)]

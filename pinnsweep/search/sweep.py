@@ -15,13 +15,14 @@ from pinnsweep.search import section
 from pinnsweep.search.section import MOST_RUNS, Section
 from pinnsweep.search.stages import METHODS
 from pinnsweep.search.stages.base import Context, Stage
-from pinnsweep.search.stages.exhaustive import Grid
+from pinnsweep.search.stages.exhaustive import Single
+from pinnsweep.search.stages.replicate import Replicate
 from pinnsweep.search.sweepfile import find_sweep_file, parse_yaml_file
-from pinnsweep.tracking.store import parse_sweep_name
+from pinnsweep.tracking.store import Store, parse_sweep_name
 from pinnsweep.training.metrics import metric_names
 
-_KEYS = ("name", "description", "problem", "objective", "seeds", "settings", "stages")
-_STAGE_KEYS = ("method", "name", "seeds", "settings")
+_KEYS = ("name", "description", "problem", "objective", "seeds", "settings", "from", "stages")
+_STAGE_KEYS = ("method", "name", "seeds", "settings", "from")
 _SWEEP_LEVEL = ("name", "seeds", "objective")  # what --set may fix besides settings
 _LIBRARIES = ("pinnsweep", "numpy", "scipy", "torch", "numba", "triton", "ray", "mlflow")
 
@@ -66,7 +67,9 @@ def _version(library: str) -> str | None:
         return None
 
 
-def load_sweep(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Sweep:
+def load_sweep(
+    source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None, store: Store | None = None
+) -> Sweep:
     file = None if isinstance(source, Mapping) else find_sweep_file(source)
     label = "sweep" if isinstance(source, Mapping) else source
     with located(label):
@@ -88,8 +91,13 @@ def load_sweep(source: str | Path | Mapping[str, Any], overrides: Mapping[str, A
     with located(label):
         with located("name"):
             name = own["name"] or parse_sweep_name(file.stem if file else loaded.name)
-        context = Context(catalog, digest, own["objective"], settings | fixed, own["seeds"], fixed, "seeds" in given)
-        return Sweep(name, loaded, formulation, context, _stages(fields.get("stages", _list, []), context), file)
+        context = Context(
+            catalog, digest, own["objective"], settings | fixed, own["seeds"], fixed, "seeds" in given, store
+        )
+        shared = {"from": fields.get("from", section.text)} if "from" in fields else {}
+        return Sweep(
+            name, loaded, formulation, context, _stages(fields.get("stages", _list, []), shared, context), file
+        )
 
 
 def _list(value: Any) -> list[Any]:
@@ -98,20 +106,22 @@ def _list(value: Any) -> list[Any]:
     return list(value or [])
 
 
-def _stages(entries: list[Any], context: Context) -> list[Stage]:
+def _stages(entries: list[Any], shared: Mapping[str, Any], context: Context) -> list[Stage]:
     stages: dict[str, Stage] = {}
+    runs = 0
     for position, entry in enumerate(entries, 1):
         with located(f"stages[{position}]"):
             every_key = dict.fromkeys([*_STAGE_KEYS, *(key for kind in METHODS.values() for key in kind.keys)])
             kind = METHODS[Section(entry, every_key).get("method", section.one_of("method", METHODS))]
-            fields = Section(entry, [*_STAGE_KEYS, *kind.keys])
+            fields = Section(entry if kind is Replicate and stages else {**shared, **entry}, [*_STAGE_KEYS, *kind.keys])
             name = fields.get(
                 "name", section.text, f"{kind.method}-{position}" if kind.method in stages else kind.method
             )
             if name in stages:
                 raise InputError(f"name: another stage is already named '{name}'")
-            stages[name] = kind(name, fields, context)
-    stages = stages or {"single": Grid("single", Section({}, ()), context, has_space=False)}
-    if (runs := sum(stage.runs for stage in stages.values())) > MOST_RUNS:
+            stages[name] = kind(name, fields, context, list(stages.values()))
+            runs += stages[name].runs
+    stages = stages or {"single": Single("single", Section(shared, _STAGE_KEYS), context, [])}
+    if runs > MOST_RUNS:
         raise InputError(f"the sweep has {runs:,} runs; the limit is {MOST_RUNS:,}")
     return list(stages.values())

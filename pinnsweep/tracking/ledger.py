@@ -1,18 +1,24 @@
 """One sweep's ledger: its plans and segments together, and the status of each run that follows from them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from pinnsweep.errors import InputError, unknown_name
-from pinnsweep.tracking.files import Damaged, write_atomically
+from pinnsweep.settings import Config, constants_of
+from pinnsweep.tracking.files import Damaged, read_table, write_atomically, write_table
+from pinnsweep.tracking.keys import digest
 from pinnsweep.tracking.plans import Plan, Request
 from pinnsweep.tracking.segments import SegmentLog
 from pinnsweep.training.pack import Run
 
 FORMAT_VERSION = 1
+SUMMARY_INDEX = "summary.json"
 STATUSES = ("finished", "diverged", "pruned", "failed", "unfinished")
 
 
@@ -71,14 +77,39 @@ class Ledger:
         if not (self.folder / "format.json").exists():
             content = json.dumps({"version": FORMAT_VERSION}).encode()
             write_atomically(self.folder / "format.json", lambda file: file.write(content))
-        folders = self.plan_folders()
+        if not self.holds_plan(sweep):
+            number = max((int(folder.name) for folder in self.plan_folders()), default=0) + 1
+            self._plan = Plan.create(self.folder / "plans" / f"{number:06d}", sweep, sources)
+
+    def holds_plan(self, sweep: Mapping[str, Any]) -> bool:
         try:
-            if folders and self.plan.sweep == json.loads(json.dumps(sweep)) and not self.plan.damaged:
-                return
+            return (
+                bool(self.plan_folders()) and json.dumps(self.plan.sweep) == json.dumps(sweep) and not self.plan.damaged
+            )
         except Damaged:
-            pass
-        number = int(folders[-1].name) + 1 if folders else 1
-        self._plan = Plan.create(self.folder / "plans" / f"{number:06d}", sweep, sources)
+            return False
+
+    def keep_reference(self, config: Config, evaluate: Callable[[], Mapping[str, np.ndarray]]) -> None:
+        """Store the exact fields of a config's case on the scoring grid, so that a report needs no code."""
+        if not (path := self._reference_path(config)).exists():
+            write_table(path, pa.table(dict(evaluate())))
+
+    def reference(self, config: Config) -> dict[str, np.ndarray]:
+        try:
+            table = read_table(self._reference_path(config))
+        except Damaged:
+            return {}
+        return {name: table[name].to_numpy() for name in table.column_names}
+
+    def _reference_path(self, config: Config) -> Path:
+        return self.folder / "references" / f"{digest([self.plan.sweep['fingerprint'], constants_of(config)])}.parquet"
+
+    def summary(self) -> dict[str, Any]:
+        """What the folder `summary` holds, if it is complete."""
+        try:
+            return json.loads((self.folder / "summary" / SUMMARY_INDEX).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return {}
 
     def results(self, stages: Iterable[str] | None = None) -> list[Result]:
         """One for each run of the current plan, or of some of its stages."""

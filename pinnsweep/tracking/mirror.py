@@ -1,7 +1,9 @@
 """Starts MLflow's processes. The driver never imports MLflow, so these switches hold whatever it has loaded."""
 
+import contextlib
 import os
 import re
+import sqlite3
 import subprocess
 from types import TracebackType
 from urllib.parse import quote
@@ -14,6 +16,19 @@ URI_VARIABLE = "PINNSWEEP_MIRROR_URI"  # not an argument, which any user of the 
 
 def local_uri(store: Store) -> str:
     return f"sqlite:///{quote(str(store.database))}"
+
+
+def relocate_artifacts(store: Store) -> None:
+    """MLflow records absolute paths, which must follow a store that was moved or copied."""
+    with contextlib.closing(sqlite3.connect(store.database, timeout=60)) as database, database:
+        for number, name, old in database.execute(
+            "SELECT experiment_id, name, artifact_location FROM experiments"
+        ).fetchall():
+            new = (store.folder / "artifacts" / name).as_uri()
+            if old != new and old.startswith("file:") and old.split("/")[-2:] == new.split("/")[-2:]:
+                database.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (new, number))
+                moved = "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?) WHERE experiment_id = ?"
+                database.execute(moved, (old, new, number))
 
 
 def without_credentials(text: str) -> str:

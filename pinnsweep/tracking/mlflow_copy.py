@@ -16,7 +16,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag, ViewType
 
 from pinnsweep.tracking.ledger import Ledger, Result
-from pinnsweep.tracking.mirror import local_uri
+from pinnsweep.tracking.mirror import local_uri, relocate_artifacts
 from pinnsweep.tracking.segments import History
 from pinnsweep.tracking.store import Store
 
@@ -29,6 +29,8 @@ _STATUS = {
     "unfinished": "RUNNING",
 }
 _RUNS_BEFORE_STATISTICS = 50
+SUMMARY_TAG, _NOTE_TAG, _LONGEST_NOTE = "pinnsweep.summary", "mlflow.note.content", 5000
+_NOTE_START = "[Summary: the report, tables, figures and best model"
 
 
 @dataclass
@@ -50,6 +52,7 @@ class MlflowCopy:
                 self._database = sqlite3.connect(store.database, timeout=60)
                 self._database.execute("PRAGMA journal_mode=WAL")  # or an open UI would block writing
                 self._database.execute("PRAGMA synchronous=NORMAL")
+                relocate_artifacts(store)
         self._copies = self._list_copies()
         self._analysed = len(self._copies)
 
@@ -83,6 +86,26 @@ class MlflowCopy:
         if status != copy.status:
             self._client.set_terminated(copy.run_id, status, int(1000 * tip.written_at))
         copy.mark, copy.status = mark, status
+
+    def copy_summary(self, ledger: Ledger) -> None:
+        """The newest run, so that it heads the list; the experiment's description also links to it."""
+        if not (summary := ledger.summary()):
+            return
+        earlier = self._client.search_runs([self._experiment], f"tags.`{SUMMARY_TAG}` LIKE '%'")
+        if [(run.data.tags[SUMMARY_TAG], run.info.status) for run in earlier] == [(summary["version"], "FINISHED")]:
+            return
+        for run in earlier:
+            self._client.delete_run(run.info.run_id)
+        tags = {SUMMARY_TAG: summary["version"], _NOTE_TAG: summary["table"][:_LONGEST_NOTE]}
+        info = self._client.create_run(self._experiment, tags=tags, run_name="summary").info
+        metrics = [Metric(name, value, info.start_time, 0) for name, value in summary["metrics"].items()]
+        self._client.log_batch(info.run_id, metrics, _params(summary["params"]))
+        self._client.log_artifacts(info.run_id, str(ledger.folder / "summary"))
+        link = f"#/experiments/{self._experiment}/runs/{info.run_id}/artifacts"
+        note = self._client.get_experiment(self._experiment).tags.get(_NOTE_TAG, _NOTE_START)
+        if note.startswith(_NOTE_START):  # a description that the user wrote stays
+            self._client.set_experiment_tag(self._experiment, _NOTE_TAG, f"{_NOTE_START}]({link})")
+        self._client.set_terminated(info.run_id)
 
     def update_statistics(self, final: bool) -> None:
         """Without them SQLite takes a hundred times longer to sort a large experiment."""

@@ -46,6 +46,7 @@ def _follow(ledger: Ledger, copy: MlflowCopy, finishing: threading.Event) -> Non
             copy.update_statistics(False)
         if final:
             copy.update_statistics(True)
+            copy.copy_summary(ledger)
             return
         finishing.wait(_POLL_SECONDS)
 

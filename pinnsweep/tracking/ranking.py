@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pinnsweep.settings import SETTINGS, Config, values_of
-from pinnsweep.tracking.ledger import Result
+from pinnsweep.tracking.ledger import Ledger, Result
 
 _UNKEYED = {setting.name for setting in SETTINGS if not setting.keyed}
 
@@ -19,6 +19,7 @@ class Standing:
     results: list[Result]
     values: list[float]  # the objective of each seed that has a usable one
     failed: int
+    passed_over: bool = False  # by a replicate stage
 
     @property
     def mean(self) -> float:
@@ -37,21 +38,20 @@ class Standing:
 
     def order(self) -> tuple[Any, ...]:
         """Lost seeds count first, so that a config cannot win by losing its bad ones; then training left undone."""
-        undone = max(1 - (result.epoch + 1) / (self.config["epochs"] + 1) for result in self.results)
-        return (
-            self.failed / len(self.results),
-            not self.values,
-            undone * (not self.failed),
-            self.mean if self.values else 0,
-        )
+        undone = 0 if self.failed else max(1 - (each.epoch + 1) / (self.config["epochs"] + 1) for each in self.results)
+        lost = self.failed / len(self.results)
+        return lost, not self.values, self.passed_over, undone, self.mean if self.values else 0
+
+
+def _identity(config: Config) -> tuple[Any, ...]:
+    return tuple(item for item in config.items() if item[0] not in _UNKEYED)
 
 
 def standings(results: Iterable[Result], objective: str) -> list[Standing]:
     """In the order in which the configs first appear."""
     by_config: dict[tuple[Any, ...], list[Result]] = {}
     for result in results:
-        identity = tuple(item for item in result.run.config.items() if item[0] not in _UNKEYED)
-        by_config.setdefault(identity, []).append(result)
+        by_config.setdefault(_identity(result.run.config), []).append(result)
     return [_standing(group, objective) for group in by_config.values()]
 
 
@@ -68,7 +68,27 @@ def _standing(results: list[Result], objective: str) -> Standing:
 
 def rank(results: Iterable[Result], objective: str, case_names: Sequence[str]) -> list[list[Standing]]:
     """For each case, its configs, best first."""
+    return _by_case(standings(results, objective), case_names)
+
+
+def rank_sweep(ledger: Ledger, stages: Sequence[str] | None = None) -> list[list[Standing]]:
+    """As `rank`, over some stages or all.
+
+    After a replicate stage, a config is judged by its fresh seeds alone, and goes before those that were not
+    replicated: their means are still flattered by having been picked.
+    """
+    sweep, done = ledger.plan.sweep, ledger.plan.completed()
+    chosen = [stage for stage in sweep["stages"] if stages is None or stage["name"] in stages]
+    replicates = [index for index, each in enumerate(chosen) if each["method"] == "replicate" and each["name"] in done]
+    names, cut = [stage["name"] for stage in chosen], max(replicates, default=0)
+    earlier, later = (standings(ledger.results(part), sweep["objective"]) for part in (names[:cut], names[cut:]))
+    judged = {_identity(standing.config) for standing in later} if earlier else set()
+    passed_over = [replace(each, passed_over=True) for each in earlier if _identity(each.config) not in judged]
+    return _by_case(later + passed_over, sweep["cases"])
+
+
+def _by_case(everything: list[Standing], case_names: Sequence[str]) -> list[list[Standing]]:
     cases: dict[tuple[Any, ...], list[Standing]] = {}
-    for standing in standings(results, objective):
+    for standing in everything:
         cases.setdefault(values_of(standing.config, case_names), []).append(standing)
     return [sorted(cases[case], key=Standing.order) for case in sorted(cases)]

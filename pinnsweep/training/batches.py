@@ -12,7 +12,8 @@ from pinnsweep.models.rules import close_streams
 from pinnsweep.problems.formulation import Formulation, Term
 from pinnsweep.problems.geometry import even_points, is_discrete, is_volume, random_points, scoring_grid
 from pinnsweep.problems.scope import NumpyScope, Orders, Scope
-from pinnsweep.settings import Config, constants_of
+from pinnsweep.settings import Config, constants_of, values_of
+from pinnsweep.training.affine import affine_scalars, physical
 from pinnsweep.training.pack import Run
 from pinnsweep.training.scales import residual_scales
 
@@ -24,15 +25,12 @@ _CACHED_CASES = 64
 
 
 def network_of(formulation: Formulation, config: Config) -> Network:
-    problem = formulation.problem
-    return Network(
-        len(problem.domain),
-        len(problem.fields),
-        config["layers"],
-        config["width"],
-        config["activation"],
-        tf32=config["dtype"] == "tf32",
-    )
+    return network_for(len(formulation.problem.domain), len(formulation.problem.fields), config)
+
+
+def network_for(inputs: int, outputs: int, config: Config) -> Network:
+    layers, width, activation = values_of(config, ("layers", "width", "activation"))
+    return Network(inputs, outputs, layers, width, activation, tf32=config["dtype"] == "tf32")
 
 
 def groups_of(formulation: Formulation, count: Callable[[Term], int]) -> list[tuple[Group, int]]:
@@ -107,9 +105,7 @@ class BatchMaker:
         return points, columns
 
     def _field(self, inputs: HeadInputs, field: str, orders: Orders) -> Any:
-        """The affine layer."""
-        scaled = inputs.values[f"affine.w_{field}"] * inputs.outputs[0][self._problem.fields.index(field)][orders]
-        return scaled if any(orders) else scaled + inputs.values[f"affine.b_{field}"]
+        return physical(inputs, self._problem.fields, field, orders)
 
     def _of_terms(
         self,
@@ -143,7 +139,6 @@ class BatchMaker:
         distinct: dict[tuple[int, Constants], int] = {}
         index = [distinct.setdefault((run.seed if by_seed else 0, _case(run)), len(distinct)) for run in runs]
         draws = [draw(*key) for key in distinct]
-        affine = [f"{kind}_{field}" for kind in "wb" for field in self._problem.fields]
         return Batch(
             head=head,
             streams=streams,
@@ -152,7 +147,7 @@ class BatchMaker:
             columns={name: np.stack([columns[name] for _, columns in draws]) for name in draws[0][1]},
             constants={name: np.array([dict(case)[name] for _, case in distinct]) for name in self._problem.constants},
             draw=np.array(index),
-            scalars={f"affine.{name}": np.array([run.config[name] for run in runs]) for name in affine},
+            scalars=affine_scalars([run.config for run in runs], self._problem.fields),
             weights=weights,
         )
 

@@ -15,6 +15,7 @@ _SCORED_POINTS = 16_000
 class Cost:
     step_flops: float
     log_flops: float
+    weight_bytes: int
     result_bytes: float  # what a checkpoint sends to the driver
     memory_bytes: float
 
@@ -28,12 +29,12 @@ def cost_of(formulation: Formulation, config: Config) -> Cost:
     values = sum(count * len(streams_of(formulation, terms)) for terms, count in groups)
     points = sum(count for _, count in groups) + _SCORED_POINTS
     log_points = config["epochs"] / config["log_every"] + 2
-    result_bytes = 3 * np.dtype(dtype_of(config)).itemsize * network.size + 8 * log_points * (
-        4 + len(groups) + 2 * network.outputs
-    )
+    weight_bytes = np.dtype(dtype_of(config)).itemsize * network.size
+    result_bytes = 3 * weight_bytes + 8 * log_points * (4 + len(groups) + 2 * network.outputs)
     return Cost(
         step_flops=3 * per_value * values,
         log_flops=per_value * (2 * values + _SCORED_POINTS),
+        weight_bytes=weight_bytes,
         result_bytes=result_bytes,
         memory_bytes=4 * result_bytes + 64 * points * (network.inputs + network.outputs),
     )

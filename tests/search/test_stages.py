@@ -12,6 +12,10 @@ RANGE = {"w_u": {"log": [1e-2, 1]}}
 STAGES = {
     "grid": {"space": {"w_u": [1e-2, 1e38], "width": [4, 5]}},
     "random": {"calls": 3, "space": RANGE},
+    "bayes": {"calls": 6, "batch": 3, "sampler": "tpe", "space": RANGE},
+    "halving": {"calls": 9, "min_epochs": 2, "space": RANGE},
+    "replicate": {"top": 2, "seeds": 2},
+    "compare": {"from": "first", "variants": {"a": {}, "b": {"w_u": 0.1}}},
 }
 FIRST = {"name": "first", "method": "grid", "space": {"lr": [1e-2, 1e-3, 1e38]}}
 

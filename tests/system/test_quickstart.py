@@ -1,5 +1,7 @@
 import io
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -50,7 +52,7 @@ def test_the_ui_shows_runs_and_curves_and_stays_on_loopback(quickstart, tracing)
     log = quickstart.folder / "ui-trace"
     with served_ui(quickstart.store, tracing.prefix(log)) as link, browser_page() as (page, outside):
         page.goto(link)
-        page.get_by_text("66 matching runs").wait_for()
+        page.get_by_text("67 matching runs").wait_for()
         page.get_by_text("loss", exact=True).first.scroll_into_view_if_needed()
         page.locator(".js-plotly-plot .scatterlayer .trace").nth(19).wait_for(state="attached")
         best = pinnsweep.table("quickstart", "runs", store=quickstart.store).iloc[0]
@@ -92,3 +94,14 @@ def test_a_bad_file_exits_with_2_before_anything_starts(tmp_path):
     assert "Error: bad.yaml: settings: unknown setting 'widht'; did you mean 'width'?" in result.stderr
     assert not any(word in result.stderr for word in ("Traceback", " ray\n", " mlflow\n", " torch\n"))
     assert not (tmp_path / "mlruns").exists()
+
+
+def test_the_summary_run_holds_the_report_and_follows_a_copied_store(quickstart, tmp_path):
+    shutil.copytree(quickstart.store, tmp_path / "mlruns")
+    assert cli("run", "quickstart", cwd=tmp_path).returncode == 0
+    client, (summary,) = mlflow_runs(tmp_path / "mlruns", "quickstart", summary=True)
+    assert summary.info.artifact_uri.startswith(tmp_path.as_uri())
+    assert summary.data.metrics["best_l2"] == pinnsweep.table("quickstart", store=quickstart.store).l2_mean[0]
+    folder = Path(client.download_artifacts(summary.info.run_id, ""))
+    assert all((folder / name).exists() for name in ("report.html", "tables/best.csv", "figures/fields.png"))
+    assert pinnsweep.load_model(folder / "best_model.npz")(z=0, t=1)["u"] == pytest.approx(0.0797, abs=2e-3)

@@ -102,6 +102,24 @@ class Assembler:
         self.build.position_at_end(after)
         return results
 
+    def in_a_row(self, times: int, body: Callable[..., Any]) -> Callable[..., Any]:
+        """A loop's body that takes `times` of the given body's turns."""
+
+        def turns(index: Any, *carried: Any) -> Sequence[Any]:
+            first = self.build.mul(index, I64(times), flags=["nsw", "nuw"])
+            for turn in range(times):
+                carried = body(self.build.add(first, I64(turn), flags=["nsw", "nuw"]), *carried)
+            return carried
+
+        return turns
+
+    def unrolled(self, count: int, times: int, body: Callable[..., Any], carried: Sequence[Any]) -> Sequence[Any]:
+        if count >= times:
+            carried = self.loop(count // times, self.in_a_row(times, body), carried)
+        for index in range(count - count % times, count):
+            carried = body(I64(index), *carried)
+        return carried
+
     def finish(self) -> Routine:
         self.build.ret_void()
         llvm.initialize_native_target()

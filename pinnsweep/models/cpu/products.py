@@ -14,6 +14,8 @@ from llvmlite import ir
 
 from pinnsweep.models.cpu.machine import I64, VECTORS_PER_BLOCK, Assembler, Routine, Vectors
 
+_UNROLL = 4
+
 
 @functools.cache
 def product(vectors: Vectors, rows: int, depth: int, row_step: int, depth_step: int) -> Routine:
@@ -33,7 +35,7 @@ def product(vectors: Vectors, rows: int, depth: int, row_step: int, depth_step: 
             return [asm.intrinsic("fmuladd", left(row), right[v], total) for (row, v), total in zip(cells, sums)]
 
         target = asm.at(result, (column, block_bytes), (first, asm.stride))
-        for (row, v), total in zip(cells, asm.loop(depth, accumulate, [asm.vector(None)] * len(cells))):
+        for (row, v), total in zip(cells, asm.unrolled(depth, _UNROLL, accumulate, [asm.vector(None)] * len(cells))):
             asm.store(total, asm.at(target, (row, asm.stride), (v, vectors.bytes)))
 
     most = vectors.registers // 4
@@ -46,7 +48,7 @@ def add_outer(vectors: Vectors, rows: int, columns: int) -> Routine:
     """matrix[row, column] += dot(left[row], right[column])."""
     asm = Assembler(vectors)
     matrix, left, right = asm.buffers[:3]
-    item, length = vectors.dtype.itemsize, asm.build.mul(asm.count, I64(VECTORS_PER_BLOCK))
+    item = vectors.dtype.itemsize
 
     def block(top: Any, height: int, first: Any, width: int) -> None:
         cells = list(itertools.product(range(width), range(height)))
@@ -58,7 +60,7 @@ def add_outer(vectors: Vectors, rows: int, columns: int) -> Routine:
             b = functools.cache(lambda column: asm.load(asm.at(rights[column], (v, vectors.bytes))))
             return [asm.intrinsic("fmuladd", a[row], b(column), total) for (column, row), total in zip(cells, sums)]
 
-        sums = asm.loop(length, accumulate, [asm.vector(None)] * len(cells))
+        sums = asm.loop(asm.count, asm.in_a_row(VECTORS_PER_BLOCK, accumulate), [asm.vector(None)] * len(cells))
         for row in range(height):
             totals = _lane_totals(asm, list(sums[row::height]))
             target = asm.at(matrix, (top, columns * item), (row, columns * item), (first, item))

@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from pinnsweep.errors import InputError, SweepError, located, unknown_name
 from pinnsweep.search import section
 from pinnsweep.search.section import Section
 from pinnsweep.search.space import Space, parse_space
@@ -12,9 +13,13 @@ from pinnsweep.settings import Catalog, Config
 from pinnsweep.tracking.keys import keyed_runs
 from pinnsweep.tracking.ledger import Ledger, Result
 from pinnsweep.tracking.plans import Request
+from pinnsweep.tracking.ranking import rank_sweep
+from pinnsweep.tracking.store import Store
 
 # A stage asks by yielding a round of requests, and is told their results in return.
 Search = Generator[list[Request], list[Result], None]
+
+_TYPICAL_CONFIGS = 8
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Context:
     seeds: Sequence[int]
     fixed: Mapping[str, Any]  # from --set; these win over everything in the file
     seeds_are_fixed: bool
+    store: Store | None
 
 
 class Stage(abc.ABC):
@@ -35,53 +41,138 @@ class Stage(abc.ABC):
     keys: ClassVar[tuple[str, ...]]  # besides those that every stage has
     adaptive: ClassVar[bool] = False  # whether it asks more than once
 
-    def __init__(self, name: str, fields: Section, context: Context) -> None:
-        self.name, self.context = name, context
+    def __init__(self, name: str, fields: Section, context: Context, earlier: Sequence["Stage"]) -> None:
+        self.name, self.context, self.earlier = name, context, earlier
         self.own_settings = fields.get("settings", lambda value: section.settings(context.catalog, value), {})
         seeds = fields.get("seeds", section.seeds, context.seeds)
         self.seeds = context.seeds if context.seeds_are_fixed else seeds
         self.space: Space = {}
+        self.options: dict[str, Any] = {}
+        self.parent: Stage | None = None
+        self.imported: dict[str, Any] = {}  # what another sweep's search chose
+        fields.get("from", self._read_origin, None)
+        self.read(fields)
+
+    @abc.abstractmethod
+    def read(self, fields: Section) -> None:
+        """Take in the method's own keys."""
 
     @property
     @abc.abstractmethod
     def configs(self) -> int:
-        """How many it will try, at most."""
+        """How many it will try from each starting point, at most."""
 
     @abc.abstractmethod
     def search(self, ledger: Ledger) -> Search:
         """Given the same results it asks for the same runs, which is how a sweep resumes."""
 
     @property
-    def runs(self) -> int:
-        return self.configs * len(self.seeds)
+    def starts(self) -> int:
+        return self.parent.cases if self.parent else 1
 
-    def workload(self) -> list[tuple[Config, float]]:
-        """Typical configs, each with the number of steps that runs like it will take in all."""
-        typical = [
-            self.config({name: each.at((index + 0.5) / 8) for name, each in self.space.items()}) for index in range(8)
-        ]
-        return [(config, config["epochs"] * self.runs / len(typical)) for config in typical]
+    @property
+    def runs(self) -> int:
+        return self.starts * self.configs * len(self.seeds)
+
+    @property
+    def cases(self) -> int:
+        cases = self.starts
+        for name in self.space.keys() & set(self.context.catalog.case_names()):
+            cases *= len(self.space[name].choices) or self.configs
+        return min(cases, self.starts * self.configs)
+
+    @property
+    def searched(self) -> list[str]:
+        """The settings whose values a search chose: these are what `from` carries over."""
+        return list(dict.fromkeys([*(self.parent.searched if self.parent else self.imported), *self.space]))
+
+    @property
+    def needs_results(self) -> bool:
+        return self.adaptive or self.parent is not None
+
+    def typical_choices(self) -> list[Config]:
+        fractions = ((index + 0.5) / _TYPICAL_CONFIGS for index in range(_TYPICAL_CONFIGS))
+        return [{name: each.at(fraction) for name, each in self.space.items()} for fraction in fractions]
+
+    def workload(self) -> list[tuple[Config, float, float]]:
+        """Typical configs, each with the number of runs like it and the steps that those take in all."""
+        start = self.parent.typical_choices()[-1] if self.parent else self.imported
+        typical = [self.config(start, chosen) for chosen in self.typical_choices()]
+        share = self.runs / len(typical)
+        return [(config, share, share * self.mean_epochs(config["epochs"])) for config in typical]
+
+    def mean_epochs(self, epochs: int) -> float:
+        return epochs
 
     def read_space(self, fields: Section) -> None:
         space = fields.get("space", lambda value: parse_space(self.context.catalog, value))
         self.space = {name: dimension for name, dimension in space.items() if name not in self.context.fixed}
 
-    def config(self, chosen: Config) -> Config:
-        return {**self.context.settings, **self.own_settings, **chosen, **self.context.fixed}
+    def read_option(self, fields: Section, key: str, *arguments: Any) -> Any:
+        self.options[key] = fields.get(key, *arguments)
+        return self.options[key]
 
-    def requests(self, configs: Iterable[Config]) -> list[Request]:
+    def starting_points(self, ledger: Ledger) -> list[Config]:
+        """What `from` carries over, for each case."""
+        if self.parent is None:
+            return [self.imported]
+        names = [*self.parent.searched, *self.context.catalog.case_names()]
+        return [{name: config[name] for name in names} for config in self.winners(ledger, [self.parent], 1)]
+
+    def winners(self, ledger: Ledger, stages: Iterable["Stage"], top: int) -> list[Config]:
+        cases = rank_sweep(ledger, [stage.name for stage in stages])
+        configs = [standing.config for case in cases for standing in case[:top] if standing.values]
+        if not configs:
+            raise SweepError(f"the stage '{self.name}' has nothing to start from: every earlier run was lost")
+        return configs
+
+    def config(self, start: Config, chosen: Config) -> Config:
+        return {**self.context.settings, **start, **self.own_settings, **chosen, **self.context.fixed}
+
+    def requests(self, configs: Iterable[Config], variant: str = "") -> list[Request]:
         context = self.context
-        return [
-            Request(run, config["epochs"])
-            for config in configs
-            for run in keyed_runs(context.fingerprint, context.catalog, config, self.seeds)
-        ]
+        runs = (run for each in configs for run in keyed_runs(context.fingerprint, context.catalog, each, self.seeds))
+        return list({run.key: Request(run, run.config["epochs"], variant) for run in runs}.values())
 
     def record(self) -> dict[str, Any]:
         """The stage, resolved, as the ledger keeps it."""
-        space = {name: vars(dimension) for name, dimension in self.space.items()}
-        seeds = list(self.seeds)
-        return {"name": self.name, "method": self.method, "runs": self.runs, "seeds": seeds} | {
+        return {
+            "name": self.name,
+            "method": self.method,
+            "runs": self.runs,
+            "seeds": list(self.seeds),
+            "from": self.parent.name if self.parent else self.imported,
             "settings": self.own_settings,
-            "space": space,
+            "space": {name: vars(dimension) for name, dimension in self.space.items()},
+            "searched": self.searched,
+            **self.options,
         }
+
+    def _read_origin(self, value: Any) -> None:
+        name, store = section.text(value), self.context.store
+        stages, sweeps = {stage.name: stage for stage in self.earlier}, store.names() if store else []
+        if name in stages:
+            self.parent = stages[name]
+        elif store and name in sweeps:
+            with located(f"the sweep '{name}'"):
+                self.imported = self._winner_of(store.read(name))
+        else:
+            raise unknown_name("earlier stage or stored sweep", name, [*stages, *sweeps])
+
+    def _winner_of(self, ledger: Ledger) -> dict[str, Any]:
+        catalog, stages = self.context.catalog, ledger.plan.sweep["stages"]
+        if len(ledger.plan.completed()) < len(stages):
+            raise InputError("it has not finished; run it first")
+        winners = [case[0].config for case in rank_sweep(ledger) if case[0].values]
+        if len(winners) > 1:
+            own = self.config({}, {})
+            winners = [
+                each for each in winners if all(each.get(name, own[name]) == own[name] for name in catalog.case_names())
+            ]
+        if len(winners) != 1:
+            raise InputError("it has no single winner for this sweep's constants")
+        searched = (name for stage in stages for name in stage["searched"])
+        chosen = {name: winners[0][name] for name in searched if name in catalog and not catalog[name].case}
+        if not chosen:
+            raise InputError("it searched none of this problem's settings")
+        return chosen

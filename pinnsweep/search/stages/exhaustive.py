@@ -1,45 +1,95 @@
 """The methods that know all their configs in advance."""
 
-from typing import Any
+from typing import Any, ClassVar
 
+from pinnsweep.errors import InputError, located
 from pinnsweep.search import section
 from pinnsweep.search.section import Section
-from pinnsweep.search.space import grid, grid_size, sample
-from pinnsweep.search.stages.base import Context, Search, Stage
+from pinnsweep.search.space import distinct_points, grid, grid_size, sample
+from pinnsweep.search.stages.base import Search, Stage
+from pinnsweep.settings import Config
 from pinnsweep.tracking.ledger import Ledger
 
 
 class Grid(Stage):
-    method, keys = "grid", ("space",)
+    method = "grid"
+    keys: ClassVar[tuple[str, ...]] = ("space",)
 
-    def __init__(self, name: str, fields: Section, context: Context, has_space: bool = True) -> None:
-        super().__init__(name, fields, context)
-        if has_space:
-            self.read_space(fields)
-        self._size = grid_size(self.space)
+    def read(self, fields: Section) -> None:
+        self.read_space(fields)
 
     @property
     def configs(self) -> int:
-        return self._size
+        return grid_size(self.space)
+
+    def choices(self) -> list[dict[str, Any]]:
+        return grid(self.space)
+
+    def candidates(self, ledger: Ledger) -> list[Config]:
+        return [self.config(start, chosen) for start in self.starting_points(ledger) for chosen in self.choices()]
 
     def search(self, ledger: Ledger) -> Search:
-        yield self.requests(map(self.config, grid(self.space)))
+        yield self.requests(self.candidates(ledger))
 
 
-class Random(Stage):
+class Single(Grid):
+    """What a sweep without stages does."""
+
+    def read(self, fields: Section) -> None:
+        pass
+
+
+class Random(Grid):
     method, keys = "random", ("space", "calls", "search_seed")
 
-    def __init__(self, name: str, fields: Section, context: Context) -> None:
-        super().__init__(name, fields, context)
+    def read(self, fields: Section) -> None:
         self.read_space(fields)
-        self._calls, self._seed = fields.get("calls", section.count), fields.get("search_seed", section.seed, 0)
+        self.read_option(fields, "calls", section.count)
+        self.read_option(fields, "search_seed", section.seed, 0)
 
     @property
     def configs(self) -> int:
-        return self._calls
+        return min(self.options["calls"], distinct_points(self.space))
+
+    def choices(self) -> list[dict[str, Any]]:
+        return sample(self.space, self.options["calls"], self.options["search_seed"])
+
+
+class Compare(Stage):
+    """Named variants on the same seeds. The first is the baseline."""
+
+    method, keys = "compare", ("variants",)
+
+    def read(self, fields: Section) -> None:
+        self._variants: dict[str, Config] = self.read_option(fields, "variants", self._parse_variants)
+
+    def _parse_variants(self, value: Any) -> dict[str, Config]:
+        variants: dict[str, Config] = {}
+        for name, settings in section.mapping(value).items():
+            with located(name):
+                variants[section.text(name)] = parsed = section.settings(self.context.catalog, settings)
+                for key in parsed:
+                    if self.context.catalog[key].case or not self.context.catalog[key].keyed:
+                        raise InputError(f"'{key}' is no part of the method; put it in the stage's `settings`")
+        if len(variants) < 2:
+            raise InputError("give at least two, as in {vanilla: {}, scaled: {w_u: 1e-2}}")
+        return variants
+
+    @property
+    def configs(self) -> int:
+        return len(self._variants)
+
+    @property
+    def searched(self) -> list[str]:
+        return list(dict.fromkeys([*super().searched, *(name for each in self._variants.values() for name in each)]))
+
+    def typical_choices(self) -> list[Config]:
+        return list(self._variants.values())
 
     def search(self, ledger: Ledger) -> Search:
-        yield self.requests(map(self.config, sample(self.space, self._calls, self._seed)))
-
-    def record(self) -> dict[str, Any]:
-        return super().record() | {"calls": self._calls, "search_seed": self._seed}
+        starts = self.starting_points(ledger)
+        yield [
+            request
+            for name, settings in self._variants.items()
+            for request in self.requests((self.config(start, settings) for start in starts), name)
+        ]

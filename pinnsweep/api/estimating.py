@@ -1,0 +1,104 @@
+"""`estimate`, which is `run --dry-run`."""
+
+import functools
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pinnsweep.search.stages.base import Stage
+from pinnsweep.search.sweep import Sweep, load_sweep
+from pinnsweep.settings import Config, values_of
+from pinnsweep.tracking.ledger import Ledger
+from pinnsweep.tracking.store import Store
+from pinnsweep.training.batches import BatchMaker
+from pinnsweep.training.cost import cost_of
+from pinnsweep.training.pack import Pack, Run
+from pinnsweep.training.trainer import PackTraining
+
+_GPU_PACK = 256
+_TIMED_SECONDS = 0.3
+# Taken from a store of 12,288 runs.
+_MLFLOW_BYTES_PER_VALUE, _MLFLOW_BYTES_PER_RUN, _MLFLOW_SECONDS_PER_RUN = 250, 10_000, 0.025
+
+
+def estimate(
+    sweep: str | Path | Mapping[str, Any],
+    *,
+    set: Mapping[str, Any] | None = None,
+    store: str | Path = "mlruns",
+    cpus: int | None = None,
+    gpus: int | None = None,
+) -> pd.DataFrame:
+    """For each stage: its runs, and the time and disk that those not yet stored would take on this machine.
+
+    The time comes from training each shape for a moment. Nothing is written.
+    """
+    place = Store(store)
+    resolved = load_sweep(sweep, set, place)
+    if gpus is None:
+        import torch
+
+        gpus = torch.cuda.device_count()
+    workers = (
+        gpus or cpus or len(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+    )
+    meter, ledger = _Meter(resolved, "cuda" if gpus else "cpu"), Ledger(place.sweep_folder(resolved.name))
+    rows = []
+    for stage in resolved.stages:
+        stored = min(stage.runs, _stored(resolved, stage, ledger))
+        missing = stage.runs - stored
+        steps, seconds, size = np.sum([meter.needs(*work) for work in stage.workload()], 0) * missing / stage.runs
+        at_once = max(1, min(workers, missing))
+        rows.append([stage.name, stage.method, stage.runs, stored, round(steps), seconds / at_once, size / 1e6])
+    table = pd.DataFrame(rows, columns=["stage", "method", "runs", "stored", "run_steps", "seconds", "megabytes"])
+    table.attrs["workers"] = f"{workers} {'GPU' if gpus else 'CPU core'}{'s' * (workers > 1)}"
+    return table
+
+
+def _stored(sweep: Sweep, stage: Stage, ledger: Ledger) -> int:
+    if not ledger.plan_folders():
+        return 0
+    if not stage.needs_results:
+        return sum(
+            ledger.result_at(request).status in ("finished", "diverged") for request in next(stage.search(ledger))
+        )
+    if not ledger.holds_plan(sweep.record()):
+        return 0  # what it asks for depends on results to come
+    return sum(result.status in ("finished", "diverged", "pruned") for result in ledger.results([stage.name]))
+
+
+class _Meter:
+    def __init__(self, sweep: Sweep, device: str) -> None:
+        self._formulation, self._device, self._maker = sweep.formulation, device, BatchMaker(sweep.formulation)
+        self._timings: dict[tuple[Any, ...], tuple[float, float, int]] = {}
+
+    def needs(self, config: Config, runs: float, steps: float) -> tuple[float, float, float]:
+        """Run-steps, one worker's seconds, and bytes."""
+        shape = values_of(config, self._formulation.catalog.shape_names())
+        if shape not in self._timings:
+            self._timings[shape] = self._time(config, runs)
+        step, scoring, metrics = self._timings[shape]
+        log_points = runs + steps / config["log_every"]
+        weights = cost_of(self._formulation, config).weight_bytes
+        size = runs * (weights + _MLFLOW_BYTES_PER_RUN) + log_points * metrics * (8 + _MLFLOW_BYTES_PER_VALUE)
+        return steps, steps * step + log_points * scoring + runs * _MLFLOW_SECONDS_PER_RUN, size
+
+    def _time(self, config: Config, runs: float) -> tuple[float, float, int]:
+        fitting = int(2**30 / cost_of(self._formulation, config).memory_bytes)
+        size = 1 if self._device == "cpu" else max(1, min(_GPU_PACK, fitting, round(8 * runs)))
+        endless = {**config, "epochs": 10**8, "log_every": 10**8}
+        training = PackTraining(self._maker, Pack((Run("", endless, 0),) * size, 0, 10**8), self._device)
+        advance = functools.partial(training.advance, _TIMED_SECONDS)
+        advance()  # compiles
+        advance()
+        first, started = training.epoch, time.perf_counter()
+        advance()
+        trained = time.perf_counter()
+        training.measure()
+        step, scoring = (trained - started) / (training.epoch - first), time.perf_counter() - trained
+        return step / size, scoring / size, len(training.latest)

@@ -1,0 +1,164 @@
+"""Figures of the search: the landscape, its progress, and which settings matter."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from pinnsweep.reports.drawing import Plot, legend, log_axis, panels, plain, positive
+from pinnsweep.reports.selection import Selection
+from pinnsweep.settings import varying
+from pinnsweep.tracking.ledger import Result
+from pinnsweep.tracking.ranking import Standing, standings
+
+_MOST_LEVELS, _MOST_AXES, _MARKED = 12, 5, 15
+_FEWEST_CONFIGS = 8  # for importances
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """A setting as a number to plot: its exponent, itself, or the position of a choice."""
+
+    label: str
+    positions: dict[Any, float]
+    ticks: list[str]  # for choices
+
+    @classmethod
+    def of(cls, name: str, values: Sequence[Any]) -> "_Axis":
+        levels = sorted(set(values))
+        if not isinstance(levels[0], str):
+            if levels[0] > 0 and levels[-1] >= 10 * levels[0]:
+                return cls(f"log$_{{10}}$ {name}", dict(zip(levels, np.log10(levels))), [])
+            if len(levels) > _MOST_LEVELS:
+                return cls(name, dict(zip(levels, levels)), [])
+        ticks = [level if isinstance(level, str) else f"{level:.3g}" for level in levels]
+        return cls(name, {level: index for index, level in enumerate(levels)}, ticks)
+
+    def binned(self, values: Sequence[Any], bins: int) -> np.ndarray:
+        positions = np.array([self.positions[value] for value in values], float)
+        if len(self.positions) <= _MOST_LEVELS:
+            return positions
+        low, step = positions.min(), np.ptp(positions) / bins
+        return low + step * (np.minimum((positions - low) // step, bins - 1) + 0.5)
+
+    def mark(self, axis: Any) -> None:
+        axis.set_label_text(self.label)
+        if self.ticks:
+            axis.set_ticks(range(len(self.ticks)), self.ticks)
+        else:
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+
+
+def searched_runs(selection: Selection, results: list[Result]) -> list[Result]:
+    """Those of the largest grid, whose every pair of values was tried, or else of all searches."""
+    grids = [stage["name"] for stage in selection.stages if stage["method"] == "grid" and len(stage["space"]) > 1]
+    searches = {stage["name"] for stage in selection.stages if stage["space"]}
+    finished = [result for result in results if result.status == "finished"]
+    on_grid = max(([each for each in finished if name in each.stages] for name in grids), key=len, default=[])
+    if len(varying(each.run.config for each in on_grid)) > 1:
+        return on_grid
+    return [result for result in finished if searches.intersection(result.stages)]
+
+
+def landscape(selection: Selection, results: list[Result], metric: str) -> Plot | None:
+    names = varying(result.run.config for result in results)[:_MOST_AXES]
+    values = np.log10(positive(np.array([result.metrics[metric] for result in results])))
+    if not names or not np.isfinite(values).any():
+        return None
+    axes_of = {name: _Axis.of(name, [result.run.config[name] for result in results]) for name in names}
+    bins = int(np.clip(len(results) ** 0.5 / 2, 2, 8))
+    table = pd.DataFrame({name: axes_of[name].binned([r.run.config[name] for r in results], bins) for name in names})
+    configs = sorted(standings(results, selection.objective), key=Standing.order)
+    marked = [standing.config for standing in configs[: max(1, min(_MARKED, len(configs) // 8))]]
+    title, label = f"Landscape of {metric}", f"log$_{{10}}$ {metric}"
+    if len(names) == 1:
+        figure, ((axes,),) = panels(1, 1, 4.5, 3)
+        axes.plot([axes_of[names[0]].positions[result.run.config[names[0]]] for result in results], values, ".")
+        axes_of[names[0]].mark(axes.xaxis)
+        axes.set_ylabel(label)
+        return Plot(f"landscape-{metric}", title, "Each finished run of the search.", figure)
+    side = len(names) - 1
+    figure, _ = panels(1, 1, 2 * (1.6 * side + 1.9), 1.6 * side + 1.1)
+    figure.clear()
+    for half, extreme in zip(figure.subfigures(1, 2, squeeze=False)[0], ("min", "max")):
+        maps = {
+            pair: pd.Series(values).groupby([table[name] for name in pair]).agg(extreme)
+            for pair in itertools.combinations(names, 2)
+        }
+        low, high = np.nanmin(pd.concat(maps.values())), np.nanmax(pd.concat(maps.values()))
+        levels = MaxNLocator(14).tick_values(low, max(high, low + 1e-3))
+        grid = half.subplots(side, side, sharex="col", sharey="row", squeeze=False)
+        for (across, up), cells in maps.items():
+            axes = grid[names.index(up) - 1, names.index(across)]
+            image = _contours(axes, cells.unstack(0), levels)
+            if extreme == "min":
+                spots = ([axes_of[name].positions[config[name]] for config in marked] for name in (across, up))
+                axes.plot(*spots, "x", color="red", markersize=5, clip_on=False)
+            axes_of[across].mark(axes.xaxis)
+            axes_of[up].mark(axes.yaxis)
+            axes.label_outer()
+        for index in zip(*np.triu_indices(side, 1)):
+            grid[index].set_visible(False)
+        half.colorbar(image, ax=grid, label=label, aspect=12 * side**0.7)
+        half.suptitle(f"{extreme}imum over the other settings and the seeds", fontsize=9)
+    caption = f"The lowest and highest {metric} among the finished runs for each pair of settings. "
+    return Plot(
+        f"landscape-{metric}", title, caption + f"Crosses mark the best {len(marked)} of these configs.", figure
+    )
+
+
+def _contours(axes: Any, cells: pd.DataFrame, levels: Sequence[float]) -> Any:
+    """Contours would hide the cells beside a gap, so a map with gaps is drawn cell by cell."""
+    if min(cells.shape) > 1 and cells.notna().all(axis=None):
+        return axes.contourf(cells.columns, cells.index, cells, levels)
+    return axes.pcolormesh(cells.columns, cells.index, cells, shading="nearest", vmin=levels[0], vmax=levels[-1])
+
+
+def progress(selection: Selection, results: list[Result]) -> Plot | None:
+    figure, ((axes,),) = panels(1, 1, 6.6, 3)
+    means: list[float] = []
+    for stage in (stage["name"] for stage in selection.stages):
+        configs = standings([each for each in results if each.stages[0] == stage], selection.objective)
+        own = [standing.mean for standing in configs if standing.status == "finished" and standing.values]
+        if own:
+            style = {"markersize": 3 if len(own) > 200 else 6, "rasterized": len(own) > 2000}
+            axes.plot(len(means) + 1 + np.arange(len(own)), positive(np.array(own)), ".", label=plain(stage), **style)
+        means += own
+    if len(means) < 3:
+        return None
+    lowest = positive(np.minimum.accumulate(means))
+    axes.plot(1 + np.arange(len(means)), lowest, "k", drawstyle="steps-post", linewidth=1, label="best so far")
+    axes.set(xlabel="config", ylabel=f"mean {selection.objective}")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    log_axis(axes)
+    legend(axes, loc="upper left", bbox_to_anchor=(1, 1))
+    return Plot("progress", "Search progress", "Each finished config, in the order in which it was proposed.", figure)
+
+
+def importances(results: list[Result], objective: str) -> pd.Series:
+    """Each setting's share of the variance in log(objective) that a random forest explains."""
+    configs = [each for each in standings(results, objective) if each.values and each.mean > 0]
+    names = varying(each.config for each in configs)
+    if len(configs) < _FEWEST_CONFIGS or len(names) < 2:
+        return pd.Series()
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    ranks = pd.DataFrame({name: [each.config[name] for each in configs] for name in names}).rank(method="dense")
+    forest = ExtraTreesRegressor(48, random_state=0, max_depth=12).fit(ranks, np.log([each.mean for each in configs]))
+    return pd.Series(forest.feature_importances_, names).sort_values()
+
+
+def importance(selection: Selection, results: list[Result]) -> Plot | None:
+    shares = importances(results, selection.objective)
+    if shares.empty:
+        return None
+    figure, ((axes,),) = panels(1, 1, 4.5, 0.9 + 0.3 * len(shares))
+    axes.bar_label(axes.barh(shares.index, shares), fmt="{:.0%}", padding=3)
+    axes.set(xlabel=f"share of the variance in log {selection.objective}", xlim=(0, 1.1 * shares.max() + 0.05))
+    axes.spines[["top", "right"]].set_visible(False)
+    caption = "From a forest of randomised trees fitted to the finished configs. It holds for the searched ranges only."
+    return Plot("importance", "Setting importances", caption, figure)

@@ -1,0 +1,94 @@
+"""The runs that a table or figure is about."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnsweep.errors import unknown_name
+from pinnsweep.settings import Config, values_of, varying
+from pinnsweep.tracking.ledger import Ledger, Result
+from pinnsweep.tracking.ranking import Standing, rank_sweep
+from pinnsweep.training.model import Model
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """One config's finished runs, at the epochs that all of them logged."""
+
+    name: str
+    config: Config
+    seeds: list[int]
+    failed: int
+    epochs: np.ndarray
+    metrics: dict[str, np.ndarray]  # each [seeds, epochs]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Ensembles of one case: the variants of a compare stage, baseline first, or the best config of each stage."""
+
+    stage: str
+    case: dict[str, float]  # the case settings that vary in the sweep
+    ensembles: list[Ensemble]
+
+
+class Selection:
+    """The runs of a sweep as it was last run, or of one of its stages."""
+
+    def __init__(self, ledger: Ledger, stage: str | None = None, top: int | None = None) -> None:
+        self.ledger, self.top, self.sweep = ledger, top, ledger.plan.sweep
+        if stage is not None and stage not in ledger.plan.rounds:
+            raise unknown_name("stage", stage, ledger.plan.rounds)
+        self.stages = [each for each in self.sweep["stages"] if stage in (None, each["name"])]
+        self.objective: str = self.sweep["objective"]
+        self._names = [each["name"] for each in self.stages]
+        rounds = (batch for name in self._names for batch in ledger.plan.rounds[name])
+        self.varied = varying(request.run.config for batch in rounds for request in batch)
+
+    @functools.cached_property
+    def results(self) -> list[Result]:
+        return self.ledger.results(self._names)
+
+    @functools.cached_property
+    def cases(self) -> list[list[Standing]]:
+        """For each case, its configs, best first."""
+        return rank_sweep(self.ledger, self._names)
+
+    @property
+    def headline_metrics(self) -> list[str]:
+        errors = [name for name in self.sweep["metrics"] if name.startswith("max_err_")]
+        return list(dict.fromkeys([self.objective, "loss", *errors]))
+
+    def case_of(self, config: Config) -> dict[str, float]:
+        return {name: config[name] for name in self.sweep["cases"] if name in self.varied}
+
+    def model(self, result: Result) -> Model:
+        weights = self.ledger.segments.weights(result.run.key)
+        return Model(self.sweep["domain"], self.sweep["fields"], result.run.config, weights)
+
+    def comparisons(self) -> list[Comparison]:
+        """Those of the compare stages, if there are any."""
+        groups: dict[tuple[str, tuple[float, ...]], dict[str, list[Result]]] = {}
+        compared = [stage["name"] for stage in self.stages if stage["method"] == "compare"]
+        for stage in compared:
+            for request in (request for batch in self.ledger.plan.rounds[stage] for request in batch):
+                variants = groups.setdefault((stage, values_of(request.run.config, self.sweep["cases"])), {})
+                variants.setdefault(request.variant, []).append(self.ledger.result_at(request))
+        for stage in [] if compared else self._names:
+            for best, *_ in rank_sweep(self.ledger, [stage]):
+                groups.setdefault(("", values_of(best.config, self.sweep["cases"])), {})[stage] = best.results
+        ensembles = {key: [self._ensemble(*item) for item in group.items()] for key, group in groups.items()}
+        return [Comparison(stage, self.case_of(each[0].config), each) for (stage, _), each in ensembles.items()]
+
+    def _ensemble(self, name: str, results: list[Result]) -> Ensemble:
+        finished = [result for result in results if result.status == "finished"]
+        histories = self.ledger.segments.histories([result.run.key for result in finished])
+        epochs = functools.reduce(np.intersect1d, [each.epochs for each in histories] or [np.zeros(0, int)])
+        shared = [np.isin(each.epochs, epochs) for each in histories]
+        metrics = {
+            metric: np.array([each.metrics[metric][mask] for each, mask in zip(histories, shared)])
+            for metric in self.sweep["metrics"]
+        }
+        failed = sum(result.status in ("diverged", "failed") for result in results)
+        return Ensemble(name, results[0].run.config, [result.run.seed for result in finished], failed, epochs, metrics)

@@ -1,0 +1,25 @@
+name: afpinn-transfer-tpm
+description: The winner of your own afpinn-biot against vanilla PINNs, on the TPM problem.
+problem: tpm
+objective: l2_stacked
+seeds: 500
+settings:
+  layers: 12
+  width: 40
+  activation: tanh
+  epochs: 25000
+  lr: 1e-3
+  log_every: 500
+  scaling: none
+  const.a: 0.1             # the paper prints 1, but its results are those of 0.1
+  points_momentum: 1000
+  points_mass: 1000
+  points_top: 50
+  points_bottom: 50
+  points_initial: 100
+stages:
+  - method: compare
+    from: afpinn-biot
+    variants:
+      vanilla: {w_u: 1, w_p: 1, b_u: 0, b_p: 0}
+      transferred: {}
