@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.printing import header, row
 from benchmarks.searches import bayes, halving, paper_search
-from benchmarks.shapes import EPOCHS, PAPER, SCORINGS, SHAPES
+from benchmarks.shapes import EPOCHS, SCORINGS, SHAPES, find
 from benchmarks.timing import in_child
 
 GRID_RUNS = 12_288
@@ -103,18 +103,24 @@ def shapes(options):
 
 
 def sweep(options):
-    """A grid on the paper's network that trains for ten minutes on every core."""
+    """Full-length runs with the paper's settings, four to a core: vanilla PINNs on the TPM problem."""
     from benchmarks.jobs import run_job
 
-    cores = len(os.sched_getaffinity(0))
-    bare = in_child("benchmarks.ours.rate", True, name="paper", device="cpu", budget=10)["seconds"]
-    epochs, seeds = int(options.minutes * 60 / bare / 32) // 50 * 50 + 50, 2 * cores
-    settings = PAPER.settings(PAPER.formulation()) | {"layers": 12, "width": 40, "epochs": epochs}
-    stage = {"method": "grid", "space": dict.fromkeys(["w_u", "w_p"], [1e-3, 1e-2, 1e-1, 1])}  # noqa: RUF024
-    with run_job({"problem": "biot", "seeds": seeds, "settings": settings, "stages": [stage]}, gpus=0) as job:
-        header("runs x epochs", "wall s", f"{cores} cores over the bare engine on one", "wall time outside training")
-        speedup, outside = 16 * seeds * epochs * bare / job.wall, 1 - job.training / cores / job.wall
-        row(f"{16 * seeds} x {epochs}", f"{job.wall:.0f}", f"{speedup:.2f}", f"{outside:.1%}")
+    cores, shape = len(os.sched_getaffinity(0)), find("paper-tpm")
+    bare = in_child("benchmarks.ours.rate", True, name="paper-tpm", device="cpu", budget=10)["seconds"]
+    settings = shape.settings(shape.formulation()) | {"layers": 12, "width": 40, "epochs": EPOCHS}
+    grid = {
+        "problem": "tpm",
+        "seeds": 4 * cores,
+        "settings": settings,
+        "stages": [{"method": "grid", "space": {"w_u": [1]}}],
+    }
+    with run_job(grid, gpus=0) as job:
+        header("runs", "wall s", f"{cores} cores over the bare engine on one", "wall time outside training")
+        speedup, outside = 4 * cores * EPOCHS * bare / job.wall, 1 - job.training / cores / job.wall
+        row(4 * cores, f"{job.wall:.0f}", f"{speedup:.2f}", f"{outside:.1%}")
+        if options.keep:
+            job.store.rename(Path(options.keep, "sweep"))
 
 
 def overhead(options):
@@ -142,7 +148,7 @@ def overhead(options):
             row(f"`{label}`, s", f"{statistics.median(timed([*CLI, *arguments]) for _ in range(5)):.2f}")
         row("store, MB", f"{sum(path.stat().st_size for path in job.store.rglob('*')) / 1e6:.0f}")
         if options.keep:
-            job.store.rename(options.keep)
+            job.store.rename(Path(options.keep, "overhead"))
 
 
 def precision(options):
@@ -182,8 +188,7 @@ def main():
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--only", nargs="+", choices=SHAPES, metavar="SHAPE", help="time only these shapes")
     parser.add_argument("--engine-only", action="store_true", help="do not run the shapes through the CLI and the API")
-    parser.add_argument("--minutes", type=float, default=10, help="how long the `sweep` section trains")
-    parser.add_argument("--keep", metavar="DIR", help="keep the store of the `overhead` section here")
+    parser.add_argument("--keep", metavar="DIR", help="keep the stores of `sweep` and `overhead` in this folder")
     parser.add_argument("--store", default="mlruns", help="where the sections on searches keep their sweeps")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(sections):

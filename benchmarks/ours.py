@@ -5,21 +5,22 @@ import time
 
 import numpy as np
 
-from benchmarks.shapes import EPOCHS, PAPER, Shape, find
+from benchmarks.shapes import EPOCHS, PAPER, Shape, find, unscaled_trainer
 from benchmarks.timing import seconds_per_call, with_scoring
 from pinnsweep.models.adam import adam_schedule
-from pinnsweep.training.batches import BatchMaker
+from pinnsweep.training.adam_phase import AdamPhase
 from pinnsweep.training.pack import Pack
-from pinnsweep.training.trainer import PackTraining, Trainer
+from pinnsweep.training.trainer import Trainer
 
 
 def rate(name, device, runs=None, dtype="float32", budget=1.0):
     """Seconds per run-step, scoring included, as a mean over the shape's packs."""
     shape = find(name)
     formulation = shape.formulation()
-    maker, rates = BatchMaker(formulation), []
+    trainer, rates = unscaled_trainer(formulation, device), []
     for pack in shape.packs(formulation, runs, dtype=dtype):
-        training = PackTraining(maker, Pack(pack, 0, EPOCHS), device)
+        whole = Pack(pack, 0, EPOCHS)
+        training = AdamPhase(trainer.maker, whole, device, trainer.journal(whole))
 
         def steps(count, training=training, runs=len(pack)):  # noqa: B008
             training.executor.advance(adam_schedule(np.full((count, runs), 1e-3), 0), np.ones(runs, bool))

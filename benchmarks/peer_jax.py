@@ -10,11 +10,11 @@ import numpy as np
 import optax
 import psutil
 
-from benchmarks.shapes import find
+from benchmarks.shapes import find, unscaled_trainer
 from benchmarks.timing import seconds_per_call, with_scoring
 from pinnsweep.models.batch import HeadInputs
-from pinnsweep.training.batches import BatchMaker, network_of
-from pinnsweep.training.metrics import Scorer
+from pinnsweep.training.resampling import training_batches
+from pinnsweep.training.view import network_for
 
 ACTIVATIONS = {"tanh": jnp.tanh, "sin": jnp.sin, "silu": jax.nn.silu}
 
@@ -53,13 +53,14 @@ def on_device(batch):
 
 
 def time_pack(maker, runs, over_runs, budget):
-    network, scorer = network_of(maker.formulation, runs[0].config), Scorer(maker, runs)
+    network, trained = network_for(maker.frame, runs[0].config), [batch for _, batch in training_batches(maker, runs)]
+    scoring = maker.scoring(runs)[0].batch
     weights = jnp.array([network.initial_weights(run.seed) for run in runs], jnp.float32)
     layers = [(matrix[..., :-1].swapaxes(1, 2), matrix[..., -1]) for matrix in network.matrices(weights)]
-    data, adam = [on_device(batch) for batch in scorer.batches], optax.adam(1e-3)
+    data, adam = [on_device(batch) for batch in (*trained, scoring)], optax.adam(1e-3)
 
     def loss(layers, data):
-        pairs = zip(scorer.batches[: scorer.trained], data)
+        pairs = zip(trained, data)
         return sum(
             (residual**2).mean() for batch, each in pairs for residual in residuals(network, batch, layers, each)
         )
@@ -72,7 +73,7 @@ def time_pack(maker, runs, over_runs, budget):
         return jax.lax.fori_loop(0, count, step, state)
 
     def score_one(layers, data):
-        errors = residuals(network, scorer.batches[-1], layers, data)
+        errors = residuals(network, scoring, layers, data)
         return [((error**2).mean(), abs(error).max()) for error in errors]
 
     state, started = (layers, jax.vmap(adam.init)(layers)), time.perf_counter()
@@ -81,10 +82,10 @@ def time_pack(maker, runs, over_runs, budget):
     train, score = train.lower(1, state, data).compile(), score.lower(layers, data[-1]).compile()
     compiling = time.perf_counter() - started
     step = seconds_per_call(lambda count: jax.block_until_ready(train(count, state, data)), budget)
-    scoring = seconds_per_call(
+    per_scoring = seconds_per_call(
         lambda count: [jax.block_until_ready(score(layers, data[-1])) for _ in range(count)], 0.1
     )
-    return with_scoring(step, scoring) / len(runs), compiling
+    return with_scoring(step, per_scoring) / len(runs), compiling
 
 
 def together(function, *runs):
@@ -98,7 +99,9 @@ def in_turn(function, *runs):
 def rate(name, runs=None, budget=1.0):
     """Seconds per run-step, and the seconds that pass before the first step."""
     importing = time.time() - psutil.Process().create_time()
-    jax.core.Tracer.sin = lambda self: jnp.sin(self)  # a tensor method that a bundled residual calls
+    # Two tensor methods that the residuals call.
+    jax.core.Tracer.sin = lambda self: jnp.sin(self)
+    jax.core.Tracer.where = lambda self, condition, other: jnp.where(condition, self, other)
     shape = find(name)
     formulation = shape.formulation()
     best = []
@@ -106,5 +109,7 @@ def rate(name, runs=None, budget=1.0):
         arrangements = [in_turn] if len(pack) == 1 else [in_turn, together]
         if jax.default_backend() != "cpu":
             arrangements = [together]
-        best.append(min(time_pack(BatchMaker(formulation), pack, each, budget) for each in arrangements))
+        best.append(
+            min(time_pack(unscaled_trainer(formulation, "cpu").maker, pack, each, budget) for each in arrangements)
+        )
     return {"seconds": statistics.mean(each[0] for each in best), "start": importing + sum(each[1] for each in best)}

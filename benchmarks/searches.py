@@ -49,7 +49,7 @@ def bayes(options):
 
 
 def paper_search(options):
-    """afpinn-biot with 2,000 epochs and one seed on the grid, and the time that its 1,000 suggestions take."""
+    """afpinn-biot at 2,000 epochs, with one seed and half the offsets on its grid; and its suggestions' time."""
     from pinnsweep.search.samplers import SAMPLERS
     from pinnsweep.search.sweepfile import bundled_sweeps, parse_yaml_file
 
@@ -62,6 +62,7 @@ def paper_search(options):
         return points
 
     sweep = parse_yaml_file(bundled_sweeps()["afpinn-biot"]) | {"name": "afpinn-biot-small", "seeds": 1}
+    sweep["stages"][0]["space"] |= {name: [1e-4, 1e-2, 1, 1e2] for name in ("b_u", "b_p")}
     with mock.patch.dict(SAMPLERS, gp=timed):
         pinnsweep.run(sweep, set=SMALL | {"epochs": 2000}, store=options.store)
     header("stage", *AFFINE, "seeds", "mean l2_stacked")

@@ -1,13 +1,16 @@
 """The named pieces of work that are timed."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.problems.geometry import is_volume
 from pinnsweep.problems.loading import BUNDLED, load_problem
+from pinnsweep.training.batches import BatchMaker
 from pinnsweep.training.pack import Run
+from pinnsweep.training.trainer import Trainer
+from pinnsweep.training.view import Scaling
 
 EPOCHS, SCORINGS = 25_000, 51  # the paper's, which set the share of scoring in every figure
 
@@ -31,12 +34,14 @@ class Shape:
     def settings(self, formulation):
         points = {f"points_{term.name}": self.points for term in formulation.terms if is_volume(term.place)}
         sides = {"points_top": 50, "points_bottom": 50} if "points_top" in formulation.catalog else {}
-        return {"activation": self.activation, **points, **sides}
+        return {"scaling": "none", "activation": self.activation, **points, **sides}
 
     def packs(self, formulation, runs=None, **settings):
         """One for each size of network."""
         base = formulation.catalog.defaults() | self.settings(formulation) | {"epochs": EPOCHS} | settings
-        configs = (base | {"layers": layers, "width": width} for layers, width in self.sizes)
+        configs = (
+            formulation.catalog.resolved(base | {"layers": layers, "width": width}) for layers, width in self.sizes
+        )
         return [tuple(Run("", config, seed) for seed in range(runs or self.pack)) for config in configs]
 
     @property
@@ -75,5 +80,15 @@ SHAPES = {
 }
 
 
+def unscaled_trainer(formulation, device):
+    """With `scaling: none` the pilot sets only the scales of val_loss, which no timing depends on."""
+    trainer, terms = (
+        Trainer(formulation, device),
+        {term.label: [1.0] * len(term.needs.components) for term in formulation.terms},
+    )
+    trainer.maker = BatchMaker(formulation, lambda case: Scaling(terms=terms))
+    return trainer
+
+
 def find(name):
-    return PAPER if name == "paper" else SHAPES[name]
+    return {"paper": PAPER, "paper-tpm": replace(PAPER, problem="tpm"), **SHAPES}[name]

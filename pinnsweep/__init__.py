@@ -6,22 +6,31 @@ from typing import TYPE_CHECKING, Any
 from pinnsweep.errors import InputError, SweepError
 
 if TYPE_CHECKING:
+    from pinnsweep.api.authoring import check, init
     from pinnsweep.api.browsing import ui
     from pinnsweep.api.catalogue import list_bundled, reference
     from pinnsweep.api.estimating import estimate
+    from pinnsweep.api.predicting import export, model, predict
     from pinnsweep.api.reproducing import reproduce
     from pinnsweep.api.results import report, status, table
     from pinnsweep.api.running import run
     from pinnsweep.problems.problem import Problem
+    from pinnsweep.problems.unknown import Unknown
     from pinnsweep.training.model import load_model
 
 __all__ = [
     "InputError",
     "Problem",
     "SweepError",
+    "Unknown",
+    "check",
     "estimate",
+    "export",
+    "init",
     "list_bundled",
     "load_model",
+    "model",
+    "predict",
     "reference",
     "report",
     "reproduce",
@@ -34,7 +43,13 @@ __all__ = [
 # Loaded on first use: `--help` needs none of them, and a bare GPU machine cannot import some.
 _HOMES = {
     "Problem": "problems.problem",
+    "Unknown": "problems.unknown",
     "list_bundled": "api.catalogue",
+    "check": "api.authoring",
+    "init": "api.authoring",
+    "export": "api.predicting",
+    "model": "api.predicting",
+    "predict": "api.predicting",
     "estimate": "api.estimating",
     "load_model": "training.model",
     "reference": "api.catalogue",

@@ -54,6 +54,8 @@ def raised_in_user_code(error: BaseException) -> bool:
 def describe_failure(error: BaseException) -> str:
     """The exception, and the innermost line of the user's own code that led to it."""
     message = "".join(traceback.format_exception_only(error)).strip()
+    if "tensor.detach().numpy()" in message:  # torch's own advice would cut the gradient
+        message = "a residual works on tensors: use torch's functions, or move the NumPy code into a data function"
     if not (own := _own_frames(error)):
         return message
     frame = own[-1]

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,25 +12,37 @@ from pinnsweep.errors import InputError, unknown_name
 
 Config = Mapping[str, Any]
 
+AUTO = "auto"
+
 
 @dataclass(frozen=True)
 class Setting:
     name: str  # a family has a placeholder in angle brackets
-    kind: type
+    kind: type  # a `list` is a set of layers
     default: Any
     help: str
-    choices: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()  # words; a setting of another kind takes them besides its own values
     bounds: tuple[float, float] = (-math.inf, math.inf)
     keyed: bool = True  # whether it can change the trained weights beyond rounding
     neutral: Any = None  # the value that run keys leave out; a setting added later must have one
     case: bool = False  # whether it changes the problem rather than the method
     splits_packs: bool = True
+    needs: str = ""  # what a problem must have for the setting to exist
 
     def parse(self, value: Any) -> Any:
-        if self.choices:
-            if value not in self.choices:
-                raise unknown_name("choice", value, self.choices)
+        if isinstance(value, str) and value in self.choices:
             return value
+        if self.kind is str:
+            raise unknown_name("choice", value if isinstance(value, str) else reprlib.repr(value), self.choices)
+        if self.kind is list:  # spelt "1,3", so that it can be compared, hashed and shown
+            if isinstance(value, str) and not re.fullmatch(r"\d+(,\d+)*", value, re.ASCII):
+                raise unknown_name("choice", value, [*self.choices, "a list of layers"])
+            given = list(map(int, value.split(","))) if isinstance(value, str) else value
+            layers = {
+                parse_number(each, int, self.bounds)
+                for each in (given if isinstance(given, (list, tuple)) else [given])
+            }
+            return ",".join(map(str, sorted(layers))) or "none"
         return parse_number(value, self.kind, self.bounds)
 
 
@@ -45,46 +58,151 @@ def parse_number(value: Any, kind: type = float, bounds: tuple[float, float] = (
     return kind(value) + 0  # the sum turns -0.0 into 0.0
 
 
-def _numeric(name: str, default: float | None, help: str, **details: Any) -> Setting:
+def _numeric(name: str, default: Any, help: str, **details: Any) -> Setting:
+    """One that may vary within a pack."""
     return Setting(name, float, default, help, splits_packs=False, **details)
 
 
+def _choice(name: str, help: str, *choices: str, **details: Any) -> Setting:
+    """The first is the default."""
+    return Setting(name, str, choices[0], help, choices, **details)
+
+
+_POSITIVE = (0, math.inf)
+FINISHES = ("none", "gauss-newton", "broyden", "lbfgs", "slsqp")
 SETTINGS = (
     Setting("layers", int, 3, "Hidden layers.", bounds=(1, 256)),
-    Setting("width", int, 32, "Neurons in each hidden layer.", bounds=(1, 4096)),
-    Setting("activation", str, "tanh", "Activation of the hidden layers.", ("tanh", "sin", "silu")),
-    Setting("epochs", int, 5000, "Full-batch Adam steps.", bounds=(0, 100_000_000)),
-    _numeric("lr", 1e-3, "Adam's learning rate.", bounds=(0, math.inf)),
-    Setting("log_every", int, 500, "Epochs between log points.", bounds=(1, math.inf), keyed=False),
+    Setting("width", int, 24, "Neurons in each hidden layer.", bounds=(1, 4096)),
+    _choice("activation", "Activation of the hidden layers.", "tanh", "sin", "silu"),
     Setting(
+        "fourier",
+        float,
+        0.0,
+        "Above 0, the first layer is Fourier features: sines whose frequencies start with this deviation, in cycles "
+        "per unit of the network's input.",
+        bounds=_POSITIVE,
+        neutral=0.0,
+    ),
+    Setting(
+        "unshared",
+        list,
+        "1",
+        "The layers that each region owns, counted from 1; `all` includes the output layer.",
+        ("all", "none"),
+        (1, 257),
+        needs="regions",
+    ),
+    _choice("constraints", "`soft` ignores the problem's transforms.", "hard", "soft", needs="transforms"),
+    Setting("epochs", int, 5000, "Full-batch Adam steps.", bounds=(0, 100_000_000)),
+    _numeric("lr", 1e-3, "Adam's learning rate.", bounds=_POSITIVE),
+    _numeric("lr_decay", 1.0, "The last rate over the first; it falls exponentially.", bounds=(0, 1), neutral=1.0),
+    _choice("finish", "A float64 optimiser that follows Adam.", *FINISHES, neutral="none"),
+    Setting(
+        "finish_steps",
+        int,
+        AUTO,
+        "Its iterations; `auto` is 200 for `gauss-newton`, else 2,000.",
+        (AUTO,),
+        (1, 10_000_000),
+        neutral=AUTO,
+    ),
+    _choice("scaling", "Whether inputs, fields, terms and unknowns are scaled from the problem.", AUTO, "none"),
+    _numeric(
+        "w_<field>",
+        AUTO,
+        "The affine layer: field = w * output + b, in physical units. `w_<field>.<region>` sets one region's.",
+        choices=(AUTO,),
+    ),
+    _numeric("b_<field>", AUTO, "Its offset. With `scaling: none`, `auto` means w = 1 and b = 0.", choices=(AUTO,)),
+    _numeric(
+        "weight_<term>",
+        1.0,
+        "Weight of a loss term, or of `<term>.<component>`; it multiplies the automatic one.",
+        bounds=_POSITIVE,
+    ),
+    Setting(
+        "points_<term>", int, None, "Its points in each region: 1,000 in a volume, 100 on faces.", bounds=(1, 10**7)
+    ),
+    _choice(
+        "sampling",
+        "How points are spread; `graded` crowds them towards edges.",
+        "random",
+        "quasi-random",
+        "graded",
+        neutral="random",
+    ),
+    _choice(
+        "resample",
+        "Whether points are drawn anew; `residual` favours those where it is large. `auto` is `residual` in a "
+        "`broyden` or `gauss-newton` finish, which would overfit fixed points, and otherwise `none`.",
+        AUTO,
+        "none",
+        "periodic",
+        "residual",
+        neutral=AUTO,
+    ),
+    Setting(
+        "resample_every",
+        int,
+        500,
+        "Epochs between draws. A finish also draws at each tenth of its steps.",
+        bounds=(1, math.inf),
+        neutral=500,
+    ),
+    _numeric("const.<name>", None, "A constant of the problem; the default is the problem's own.", case=True),
+    _numeric("guess.<unknown>", None, "Where an unknown starts; the default is the problem's own."),
+    _choice(
+        "unknowns",
+        "`fixed` holds them at their guesses, and leaves the observations out of training.",
+        "trained",
+        "fixed",
+        needs="unknowns",
+    ),
+    _numeric(
+        "noise",
+        0.0,
+        "Deviation of the Gaussian error of each synthetic observation, over the quantity's largest magnitude.",
+        bounds=_POSITIVE,
+        case=True,
+        needs="synthetic observations",
+    ),
+    Setting(
+        "data_seed",
+        int,
+        AUTO,
+        "Seed of those errors; `auto` is the run's own, so each seed sees new data.",
+        (AUTO,),
+        (0, 2**32),
+        case=True,
+        splits_packs=False,
+        needs="synthetic observations",
+    ),
+    Setting("log_every", int, 500, "Epochs between log points.", bounds=(1, math.inf), keyed=False),
+    _choice(
         "dtype",
-        str,
+        "Precision of Adam. `tf32` is float32 with rounded products on a GPU.",
         "float32",
-        "Precision of training. `tf32` is float32 with rounded products on a GPU.",
-        ("float32", "float64", "tf32"),
+        "float64",
+        "tf32",
         neutral="float32",
     ),
-    Setting("executor", str, "auto", "`torch` bypasses the compiled kernels.", ("auto", "torch"), keyed=False),
-    Setting("scaling", str, "none", "Coordinates and residuals are used as the problem states them.", ("none",)),
-    _numeric("w_<field>", 1.0, "The affine layer's scale: field = w * output + b, in physical units."),
-    _numeric("b_<field>", 0.0, "The affine layer's offset."),
-    _numeric("weight_<term>", 1.0, "Weight of a loss term, or of `<term>.<component>`.", bounds=(0, math.inf)),
-    Setting("points_<term>", int, None, "Points of a term: 1,000 in a volume, 100 on faces.", bounds=(1, 10**7)),
-    _numeric("const.<name>", None, "A constant of the problem; the default is the problem's own.", case=True),
+    _choice("executor", "`torch` bypasses the compiled kernels.", AUTO, "torch", keyed=False),
 )
 
 
 class Catalog(Mapping[str, Setting]):
     """The settings of one problem: each family has become a setting per field, term or constant."""
 
-    def __init__(self, members: Mapping[str, Mapping[str, Any]]) -> None:
+    def __init__(self, members: Mapping[str, Mapping[str, Any]], features: Mapping[str, bool]) -> None:
         """`members` gives, for each family, its names and their defaults; None stands for the family's."""
         self._settings: dict[str, Setting] = {}
-        for setting in SETTINGS:
+        for setting in (setting for setting in SETTINGS if not setting.needs or features[setting.needs]):
             prefix, is_family, _ = setting.name.partition("<")
             for name, default in members[setting.name].items() if is_family else [("", None)]:
                 default = setting.default if default is None else default
                 self._settings[prefix + name] = replace(setting, name=prefix + name, default=default)
+        affine = {"w_": 1.0, "b_": 0.0}
+        self._unscaled = {name: affine[name[:2]] for name in self._settings if name[:2] in affine and "." not in name}
 
     def __getitem__(self, name: str) -> Setting:
         return self._settings[name]
@@ -97,11 +215,19 @@ class Catalog(Mapping[str, Setting]):
 
     def find(self, name: Any) -> Setting:
         if name not in self._settings:
+            for setting in (setting for setting in SETTINGS if setting.name == name and setting.needs):
+                raise InputError(f"the setting '{name}' needs {setting.needs}, and this sweep has none")
             raise unknown_name("setting", name, self._settings)
         return self._settings[name]
 
     def defaults(self) -> dict[str, Any]:
         return {name: setting.default for name, setting in self._settings.items()}
+
+    def resolved(self, config: Config) -> Config:
+        """Spells out what `auto` means without scaling, so that equal configs look equal."""
+        if config["scaling"] == AUTO:
+            return config
+        return {**config, **{name: value for name, value in self._unscaled.items() if config[name] == AUTO}}
 
     def case_names(self) -> list[str]:
         return [name for name, setting in self._settings.items() if setting.case]
@@ -118,6 +244,34 @@ class Catalog(Mapping[str, Setting]):
 
 def values_of(config: Config, names: Iterable[str]) -> tuple[Any, ...]:
     return tuple(config[name] for name in names)
+
+
+def finish_steps(config: Config) -> int:
+    if config["finish"] == "none":
+        return 0
+    return (
+        config["finish_steps"]
+        if config["finish_steps"] != AUTO
+        else 200
+        if config["finish"] == "gauss-newton"
+        else 2000
+    )
+
+
+def resampling(config: Config, finishing: bool) -> str:
+    if config["resample"] != AUTO:
+        return config["resample"]
+    return "residual" if finishing and config["finish"] in ("broyden", "gauss-newton") else "none"
+
+
+def last_epoch(config: Config) -> int:
+    """A finish's iterations count as epochs after Adam's."""
+    return config["epochs"] + finish_steps(config)
+
+
+def sortable(values: Iterable[Any]) -> tuple[Any, ...]:
+    """For values among which `auto` may stand beside numbers."""
+    return tuple((isinstance(value, str), value) for value in values)
 
 
 def dtype_of(config: Config) -> str:

@@ -1,12 +1,15 @@
 """Small sweeps, and ways to run them."""
 
+import math
 import os
 import shutil
 import subprocess
 import sys
 from collections import deque
+from unittest import mock
 
 import pytest
+from pilots import quick_pilot
 
 from pinnsweep.search.driver import Driver
 from pinnsweep.search.progress import Display
@@ -16,12 +19,20 @@ from pinnsweep.tracking.mirror import local_uri
 from pinnsweep.tracking.store import Store
 
 TINY = {"layers": 2, "width": 6, "epochs": 20, "log_every": 10}
-TINY_BIOT = TINY | {f"points_{term}": 16 for term in ("momentum", "mass", "top", "bottom", "initial")}
+TINY_BIOT = (
+    TINY | {"scaling": "none"} | {f"points_{term}": 16 for term in ("momentum", "mass", "top", "bottom", "initial")}
+)
 COMMAND = [sys.executable, "-m", "pinnsweep"]
 
 
 def biot_sweep(*stages, **keys):
     return {"name": "tiny", "problem": "biot", "settings": TINY_BIOT, "stages": list(stages), **keys}
+
+
+def slab_sweep(*stages, **keys):
+    observations = {"measured": ["T", "q"], "at": {"x": [0.02, 0.25, 0.48, 0.52, 0.75, 0.98]}}
+    inverse = {"problem": "slab-inverse", "truth": {"a": {"left": 0.28, "right": 1.2}}, "observations": observations}
+    return biot_sweep(*stages, **inverse | {"settings": TINY | {"points_conduction": 12}} | keys)
 
 
 class InlinePool:
@@ -30,6 +41,9 @@ class InlinePool:
     def __init__(self, formulation, workers=2):
         self.worker, self.workers = Worker(formulation, "cpu"), workers
         self.jobs, self.events = [], deque()
+
+    def start(self):
+        pass
 
     def slots(self):
         return {"cpu": self.workers}
@@ -46,13 +60,13 @@ class InlinePool:
         return sum(len(job.pack.runs) * (job.pack.stop - job.pack.start) for job in self.jobs)
 
 
-def run_inline(source, store, overrides=None, pool_class=InlinePool):
+def run_inline(source, store, overrides=None, pool_class=InlinePool, deadline=math.inf):
     """Fills the ledger, and returns the pool, which knows what was trained."""
     sweep = load_sweep(source, overrides, Store(store))
     pool = pool_class(sweep.formulation)
-    with Store(store).write(sweep.name) as ledger:
+    with Store(store).write(sweep.name) as ledger, mock.patch("pinnsweep.search.cases.find_scaling", quick_pilot):
         ledger.begin(sweep.record(), sweep.sources())
-        Driver(sweep, ledger, pool, Display(sweep.name, "", 0, False)).run()
+        Driver(sweep, ledger, pool, Display(sweep.name, "", 0, False), deadline).run()
     return pool
 
 

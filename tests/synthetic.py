@@ -27,6 +27,6 @@ def run_synthetic(sweep, store, error):
         def submit(self, job):
             self.jobs.append(job)
             segments = [segment(run, job.pack.start, job.pack.stop) for run in job.pack.runs]
-            self.events.append(Report(job.number, Progress(job.pack.stop, segments, {}), True))
+            self.events.append(Report(job.number, Progress(1.0, segments, {}, True)))
 
     return run_inline(sweep, store, pool_class=Synthetic)

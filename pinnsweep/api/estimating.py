@@ -1,8 +1,7 @@
 """`estimate`, which is `run --dry-run`."""
 
-import functools
 import os
-import time
+import timeit
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,12 @@ from pinnsweep.search.sweep import Sweep, load_sweep
 from pinnsweep.settings import Config, values_of
 from pinnsweep.tracking.ledger import Ledger
 from pinnsweep.tracking.store import Store
-from pinnsweep.training.batches import BatchMaker
+from pinnsweep.training.adam_phase import AdamPhase
 from pinnsweep.training.cost import cost_of
+from pinnsweep.training.finishing import Finishing
+from pinnsweep.training.metrics import metric_names
 from pinnsweep.training.pack import Pack, Run
-from pinnsweep.training.trainer import PackTraining
+from pinnsweep.training.trainer import Trainer
 
 _GPU_PACK = 256
 _TIMED_SECONDS = 0.3
@@ -74,31 +75,38 @@ def _stored(sweep: Sweep, stage: Stage, ledger: Ledger) -> int:
 
 class _Meter:
     def __init__(self, sweep: Sweep, device: str) -> None:
-        self._formulation, self._device, self._maker = sweep.formulation, device, BatchMaker(sweep.formulation)
-        self._timings: dict[tuple[Any, ...], tuple[float, float, int]] = {}
+        self._formulation, self._trainer = sweep.formulation, Trainer(sweep.formulation, device)
+        self._timings: dict[tuple[Any, ...], tuple[float, float, float]] = {}
 
-    def needs(self, config: Config, runs: float, steps: float) -> tuple[float, float, float]:
+    def needs(self, config: Config, runs: float, start: float, stop: float) -> tuple[float, float, float]:
         """Run-steps, one worker's seconds, and bytes."""
         shape = values_of(config, self._formulation.catalog.shape_names())
         if shape not in self._timings:
             self._timings[shape] = self._time(config, runs)
-        step, scoring, metrics = self._timings[shape]
-        log_points = runs + steps / config["log_every"]
-        weights = cost_of(self._formulation, config).weight_bytes
-        size = runs * (weights + _MLFLOW_BYTES_PER_RUN) + log_points * metrics * (8 + _MLFLOW_BYTES_PER_VALUE)
-        return steps, steps * step + log_points * scoring + runs * _MLFLOW_SECONDS_PER_RUN, size
+        step, scoring, finish_step = self._timings[shape]
+        adam = min(stop, config["epochs"]) - start
+        log_points = 1 + adam / config["log_every"] + 10 * (stop > config["epochs"])
+        seconds = adam * step + (stop - start - adam) * finish_step + log_points * scoring + _MLFLOW_SECONDS_PER_RUN
+        history = log_points * len(metric_names(self._formulation)) * (8 + _MLFLOW_BYTES_PER_VALUE)
+        size = cost_of(self._formulation, config).weight_bytes + _MLFLOW_BYTES_PER_RUN + history
+        return runs * (stop - start), runs * seconds, runs * size
 
-    def _time(self, config: Config, runs: float) -> tuple[float, float, int]:
-        fitting = int(2**30 / cost_of(self._formulation, config).memory_bytes)
-        size = 1 if self._device == "cpu" else max(1, min(_GPU_PACK, fitting, round(8 * runs)))
-        endless = {**config, "epochs": 10**8, "log_every": 10**8}
-        training = PackTraining(self._maker, Pack((Run("", endless, 0),) * size, 0, 10**8), self._device)
-        advance = functools.partial(training.advance, _TIMED_SECONDS)
-        advance()  # compiles
-        advance()
-        first, started = training.epoch, time.perf_counter()
-        advance()
-        trained = time.perf_counter()
-        training.measure()
-        step, scoring = (trained - started) / (training.epoch - first), time.perf_counter() - trained
-        return step / size, scoring / size, len(training.latest)
+    def _time(self, config: Config, runs: float) -> tuple[float, float, float]:
+        """One run's seconds for a step of Adam, a log point, and an iteration of its finish."""
+        trainer, fitting = self._trainer, int(2**30 / cost_of(self._formulation, config).memory_bytes)
+        size = 1 if trainer.device == "cpu" else max(1, min(_GPU_PACK, fitting, round(8 * runs)))
+        endless = {**config, "epochs": 10**8, "log_every": 10**8, "finish_steps": 10**7, "resample_every": 10**8}
+        pack = Pack((Run("", endless, 0),) * size, 0, 10**8)
+        journal = trainer.journal(pack)
+        adam = AdamPhase(trainer.maker, pack, trainer.device, journal)
+        for _ in range(3):  # these compile, and find the pace
+            adam.advance(_TIMED_SECONDS / 3)
+        first = adam.epoch
+        step = timeit.timeit(lambda: adam.advance(_TIMED_SECONDS), number=1) / (adam.epoch - first) / size
+        scoring = timeit.timeit(adam.measure, number=1) / size
+        if config["finish"] == "none":
+            return step, scoring, 0.0
+        adam.hand_over()
+        iterations = Finishing(trainer.maker, pack.runs[0], journal, 0).iterate()
+        next(iterations, None)
+        return step, scoring, timeit.timeit(lambda: next(iterations, None), number=5) / 5

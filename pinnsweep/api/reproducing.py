@@ -18,7 +18,19 @@ PAPERS = {
         "afpinn-compare-burgers",
         "afpinn-collocation",
         "afpinn-biot",
-    )
+    ),
+    "tpinn": (
+        "tpinn-slab",
+        "tpinn-slab-inverse",
+        "tpinn-conduction",
+        "tpinn-conduction-inverse",
+        "tpinn-sharing",
+        "tpinn-burgers",
+        "tpinn-burgers-inverse",
+        "tpinn-exchanger",
+        "tpinn-exchanger-developing",
+        "tpinn-slab-genetic",
+    ),
 }
 
 

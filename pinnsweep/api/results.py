@@ -10,6 +10,7 @@ import pandas as pd
 
 from pinnsweep.errors import InputError, unknown_name
 from pinnsweep.reports import comparisons, tables
+from pinnsweep.reports.estimates import estimates
 from pinnsweep.reports.selection import Selection
 from pinnsweep.tracking.ledger import STATUSES, Ledger
 from pinnsweep.tracking.store import Store
@@ -20,6 +21,7 @@ _TABLES: dict[str, tuple[Callable[..., pd.DataFrame], tuple[str, ...]]] = {
     "runs": (tables.runs, ("top",)),
     "history": (tables.history, ("top",)),
     "improvement": (comparisons.improvement, ("metrics",)),
+    "estimates": (estimates, ()),
     "thresholds": (comparisons.thresholds, ("metrics", "below")),
 }
 
@@ -57,7 +59,7 @@ def table(
     }
     for option in given.keys() - set(accepted):
         raise InputError(f"the table `{kind}` has no option `{option}`")
-    selection = Selection(open_ledger(store, name), stage, given.pop("top", None))
+    selection = Selection(open_ledger(store, name), stage)
     for metric in set(metrics) - set(selection.sweep["metrics"]):
         raise unknown_name("metric", metric, selection.sweep["metrics"])
     return build(selection, **given)
@@ -69,9 +71,10 @@ def report(name: str, output: str | Path | None = None, *, store: str | Path = "
 
     selection, folder = Selection(open_ledger(store, name)), Path(output or f"{name}-report")
     try:
-        return write_report(selection, folder)
+        write_report(selection, folder)
     except OSError as error:
         raise InputError(f"cannot write the report to {folder}: {error.strerror}") from None
+    return folder / "report.html"
 
 
 def status(name: str | None = None, *, store: str | Path = "mlruns") -> pd.DataFrame:

@@ -1,22 +1,32 @@
 """`run`."""
 
 import contextlib
+import math
 import os
+import time
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pinnsweep.errors import InputError
+from pinnsweep.errors import InputError, located
+from pinnsweep.problems.checks import describe_mismatch, exact_mismatches
+from pinnsweep.problems.formulation import Case
 from pinnsweep.search.driver import Driver
 from pinnsweep.search.progress import Display
-from pinnsweep.search.sweep import load_sweep
+from pinnsweep.search.section import duration
+from pinnsweep.search.sweep import Sweep, load_sweep
 from pinnsweep.search.workers.pool import Cluster, RayPool
-from pinnsweep.tracking.mirror import Mirror
+from pinnsweep.search.workers.shipping import ship
+from pinnsweep.tracking.mirror import Mirror, without_credentials
 from pinnsweep.tracking.store import Store
+from pinnsweep.training.model import Model
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SUMMARY_SECONDS = 30  # what writing a large sweep's summary may take
 
 
 @dataclass(frozen=True)
@@ -26,7 +36,17 @@ class Summary:
     trained: int  # runs that this call trained; the store already had the others
     statuses: Mapping[str, int]
     best: "pd.DataFrame"
+    has_unknowns: bool
+    complete: bool  # False if the time limit came first
+    warnings: list[str]
     mlflow_error: str | None  # why MLflow is behind the ledger, if it is
+
+    @property
+    def model(self) -> Model:
+        """The best run, as a callable."""
+        from pinnsweep.api.predicting import model
+
+        return model(self.name, store=self.store)
 
 
 def run(
@@ -38,36 +58,68 @@ def run(
     tracking_uri: str | None = None,
     cpus: int | None = None,
     gpus: int | None = None,
+    time_limit: str | float | None = None,
     progress: bool = True,
 ) -> Summary:
     """Train whatever the store lacks of a sweep: a file, a bundled name, or a dict with a file's keys.
 
     `set` fixes settings, or `name`, `seeds` or `objective`. With no `address`, a private Ray starts and stops
-    with the call, on `cpus` cores and `gpus` GPUs (default: all).
+    with the call. `cpus` and `gpus` limit the workers.
     """
-    if address and (cpus, gpus) != (None, None):
-        raise InputError("--cpus and --gpus size the private Ray; they cannot be combined with --address")
-    if cpus == 0 and not gpus:
+    started, place = time.monotonic(), Store(store)
+    if cpus == 0 and (gpus == 0 or not (gpus or address)):
         raise InputError("--cpus 0 leaves no worker")
-    place = Store(store)
+    with located("--time-limit"):
+        limit = None if time_limit is None else duration(time_limit)
     resolved = load_sweep(sweep, set, place)
-    name, files = resolved.name, resolved.loaded.files
+    limit, name = limit or resolved.time_limit or math.inf, resolved.name
+    end = started + limit - min(3, 0.1 * limit)  # Python's own start and end count too
     display = Display(name, resolved.context.objective, sum(stage.runs for stage in resolved.stages), progress)
-    log = place.sweep_folder(name) / "ray.log"
-    pool = RayPool(resolved.formulation, Cluster(address, cpus, gpus), log, files[0].parent if files else None)
+    warnings = _faults_of_exact_solution(resolved)
+    for warning in warnings:
+        display.note(f"Warning: {warning}")
+    if uri := tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"):
+        display.note(f"Logging to MLflow at {without_credentials(uri)}")
+    shipment = ship(resolved.formulation, [*resolved.loaded.files, *resolved.data_files] if address else None)
+    pool = RayPool(shipment, Cluster(address, cpus, gpus), place.sweep_folder(name) / "ray.log")
     with place.write(name) as ledger:
         ledger.begin(resolved.record(), resolved.sources())
         for path in ledger.damaged:
             display.note(f"{path} is damaged; its runs are trained again")
-        with Mirror(place, name, tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")) as mirror:
+        with Mirror(place, name, uri) as mirror:
             with pool, contextlib.closing(display):
-                driver = Driver(resolved, ledger, pool, display)
-                driver.run()
-            from pinnsweep.api.summarising import summarise  # its libraries would slow the refusal of bad input
+                driver = Driver(resolved, ledger, pool, display, end - min(60, 5 + 0.05 * limit))
+                complete = driver.run()
+            from pinnsweep.api.summarising import (  # these would slow the refusal of bad input
+                Selection,
+                best,
+                summarise,
+            )
 
-            display.note("Writing the summary, and bringing MLflow up to date")
-            statuses, best = summarise(ledger)
-            mlflow_error = mirror.finish()
+            selection = Selection(ledger)
+            display.note("Bringing the summary and MLflow up to date")
+            if complete and time.monotonic() + _SUMMARY_SECONDS < end:
+                warnings += summarise(selection)
+            table, statuses = best(selection), Counter(result.status for result in selection.results)
+            mlflow_error = mirror.finish(None if math.isinf(end) else max(0, end - time.monotonic()))
+    for warning in warnings:
+        display.note(f"Warning: {warning}")
     if mlflow_error:
         display.note(f"MLflow is behind, and catches up when you run the sweep again: {mlflow_error}")
-    return Summary(name, place.folder, len(driver.trained), statuses, best, mlflow_error)
+    return Summary(
+        name,
+        place.folder,
+        len(driver.trained),
+        dict(statuses),
+        table,
+        bool(resolved.formulation.frame.unknowns),
+        complete,
+        warnings,
+        mlflow_error,
+    )
+
+
+def _faults_of_exact_solution(sweep: Sweep) -> list[str]:
+    """They spoil only the scores, so they do not stop the sweep."""
+    mismatches = exact_mismatches(sweep.formulation, Case.of(sweep.context.settings))
+    return [describe_mismatch(term, share) for term, share, is_wrong in mismatches if is_wrong]

@@ -10,7 +10,7 @@ import click
 import pinnsweep
 from pinnsweep.cli import options
 from pinnsweep.cli.options import show
-from pinnsweep.errors import SweepError
+from pinnsweep.errors import InputError, SweepError
 
 _ROWS_AFTER_RUN = 10
 
@@ -49,14 +49,23 @@ def run(sweep: str, dry_run: bool, **arguments: Any) -> None:
     if len(stages) > 1:
         click.echo()
         show(stages.drop(columns=["sweep", "state"]))
+    if summary.has_unknowns:
+        click.echo()
+        show(pinnsweep.table(summary.name, "estimates", store=store))
     program, name = click.get_current_context().find_root().info_name, shlex.quote(summary.name)
     where = "" if store == options.DEFAULT_STORE else f" --store {shlex.quote(store)}"
-    total = sum(summary.statuses.values())
+    total, stored = (
+        sum(summary.statuses.values()),
+        sum(summary.statuses.get(each, 0) for each in ("finished", "diverged", "pruned")),
+    )
     click.echo(
-        f"\n{total} runs: {summary.trained} trained now, {total - summary.trained} already stored. Next:", err=True
+        f"\n{total} runs: {summary.trained} trained now, {max(0, stored - summary.trained)} already stored. Next:",
+        err=True,
     )
     for command in ("ui", f"report {name}", f"table {name} best -o best.csv"):
         click.echo(f"  {program} {command}{where}", err=True)
+    if not summary.complete:
+        click.echo("The time limit came first. Run the same command again to go on.", err=True)
     if failed := summary.statuses.get("failed"):
         raise SweepError(f"{failed} runs failed; `table {name} runs` says why, and running again retries them")
 
@@ -66,7 +75,7 @@ def run(sweep: str, dry_run: bool, **arguments: Any) -> None:
 @options.folder
 @options.running
 def reproduce(paper: str, output: Path | None, dry_run: bool, **arguments: Any) -> None:
-    """Run all the sweeps of PAPER (afpinn), and write their tables and figures."""
+    """Run all the sweeps of PAPER (afpinn or tpinn), and write their tables and figures."""
     if dry_run:
         from pinnsweep.api.reproducing import sweeps_of
 
@@ -121,7 +130,7 @@ def ui(store: str, port: int) -> None:
 @options.output
 @options.store
 def table(name: str, kind: str, style: str | None, output: Path | None, **arguments: Any) -> None:
-    """Print a table of the sweep NAME. KIND is best, runs, history, improvement or thresholds."""
+    """Print a table of the sweep NAME. KIND is best, runs, history, improvement, thresholds or estimates."""
     show(pinnsweep.table(name, kind, **arguments), style, output)
 
 
@@ -133,3 +142,52 @@ def table(name: str, kind: str, style: str | None, output: Path | None, **argume
 def reference(problem: str, output: Path | None, **arguments: Any) -> None:
     """Print the exact solution of PROBLEM, a bundled name or file.py:variable, as CSV."""
     show(pinnsweep.reference(problem, **arguments), None if output else "csv", output)
+
+
+@commands.command()
+@click.argument("name")
+def init(name: str) -> None:
+    """Write NAME.py and NAME.yaml: a commented problem and sweep to start from."""
+    *_, sweep = paths = pinnsweep.init(name)
+    click.echo("\n".join(map(str, paths)))
+    program = click.get_current_context().find_root().info_name
+    click.echo(
+        "Next:" + "".join(f"\n  {program} {verb} {shlex.quote(str(sweep))}" for verb in ("check", "run")), err=True
+    )
+
+
+@commands.command()
+@click.argument("sweep")
+@options.assignments
+@options.store
+def check(sweep: str, **arguments: Any) -> None:
+    """Check SWEEP and its problem, and show the terms, derivatives, points and scales."""
+    checked = pinnsweep.check(sweep, **arguments)
+    for each in (checked.terms, checked.fields, checked.unknowns):
+        if len(each):
+            show(each)
+            click.echo()
+    if checked.faults:
+        raise InputError("; ".join(checked.faults))
+    click.echo(
+        f"{checked.name}: no fault found. {checked.runs:,} runs; the first has {checked.parameters:,} parameters."
+    )
+
+
+@commands.command()
+@click.argument("name")
+@options.points
+@options.output
+@options.choice_of_run
+def predict(name: str, output: Path | None, **arguments: Any) -> None:
+    """Print the fields and observables of the best run of the sweep NAME, as CSV."""
+    show(pinnsweep.predict(name, **arguments), None if output else "csv", output)
+
+
+@commands.command()
+@click.argument("name")
+@click.option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="The .pt2 file to write.")
+@options.choice_of_run
+def export(name: str, **arguments: Any) -> None:
+    """Write the best run of the sweep NAME as a torch.export program."""
+    click.echo(pinnsweep.export(name, **arguments))

@@ -46,8 +46,9 @@ folder = click.option(
 def running(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--dry-run", is_flag=True, help="Only count the runs, and measure their time and disk."),
-        click.option("--gpus", type=click.IntRange(0), help="GPUs of the private Ray; 0 trains on the CPU [all]."),
-        click.option("--cpus", type=click.IntRange(0), help="Cores of the private Ray [all]."),
+        click.option("--time-limit", metavar="TIME", help="Save and end within this time, such as 90m or 12h."),
+        click.option("--gpus", type=click.IntRange(0), help="GPUs to use; 0 trains on the CPU [all]."),
+        click.option("--cpus", type=click.IntRange(0), help="Cores to use [all]."),
         click.option("--tracking-uri", metavar="URI", help="An MLflow server [$MLFLOW_TRACKING_URI, or the store]."),
         click.option("--address", metavar="RAY", help="Run on this Ray cluster, not on a private local one."),
         store,
@@ -55,6 +56,10 @@ def running(command: Callable[..., None]) -> Callable[..., None]:
     ):
         command = option(command)
     return command
+
+
+def choice_of_run(command: Callable[..., None]) -> Callable[..., None]:
+    return click.option("--run", metavar="KEY", help="This run, not the best one.")(assignments(store(command)))
 
 
 @contextlib.contextmanager

@@ -16,6 +16,10 @@ class State:
     mean: np.ndarray
     variance: np.ndarray
 
+    @classmethod
+    def fresh(cls, weights: np.ndarray) -> "State":
+        return cls(weights, np.zeros_like(weights), np.zeros_like(weights))
+
 
 def adam_update(
     weights: Any, mean: Any, variance: Any, gradient: Any, step_size: Any, epsilon: Any

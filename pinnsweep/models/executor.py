@@ -37,6 +37,10 @@ class Executor(abc.ABC):
         """Take the Adam steps of `adam_schedule`. Runs that are not active may be skipped."""
 
     @abc.abstractmethod
+    def load(self, weights: np.ndarray) -> None:
+        """Replace the weights: [runs, size]."""
+
+    @abc.abstractmethod
     def state(self) -> State: ...
 
     @abc.abstractmethod

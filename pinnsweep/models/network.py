@@ -24,6 +24,7 @@ class Network:
     regions: int = 1
     unshared: frozenset[int] = frozenset()
     unknowns: int = 0
+    fourier: float = 0.0  # above 0, the first layer is sines with frequencies of this deviation
     tf32: bool = False  # whether a GPU may round the operands of its products to 11 bits
 
     @functools.cached_property
@@ -50,6 +51,9 @@ class Network:
     def size(self) -> int:
         return self.parameters + self.unknowns
 
+    def activation_of(self, layer: int) -> str:
+        return "sin" if layer == 0 and self.fourier else self.activation
+
     def matrices(self, weights: Any, region: int = 0) -> list[Any]:
         """Views of a region's layers in `weights`, a NumPy array or tensor of shape [..., size]."""
         return [
@@ -65,4 +69,8 @@ class Network:
             for matrix in self.matrices(weights, region):
                 rows, columns = matrix[:, :-1].shape
                 matrix[:, :-1] = generator.normal(0, (2 / (rows + columns)) ** 0.5, (rows, columns))
+            if self.fourier:
+                first = self.matrices(weights, region)[0]
+                first[:, :-1] = generator.normal(0, 2 * np.pi * self.fourier, first[:, :-1].shape)
+                first[:, -1] = generator.uniform(0, 2 * np.pi, len(first))
         return weights

@@ -1,42 +1,19 @@
 """The torch executor: the reference for the other two, and the home of whatever they cannot hold."""
 
-import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import torch
 
 from pinnsweep.models.adam import State
 from pinnsweep.models.batch import Batch, HeadInputs
+from pinnsweep.models.forward import forward_layers
 from pinnsweep.models.head import trace_head
 from pinnsweep.models.network import Network
-from pinnsweep.models.rules import Stream, derive_rules
 from pinnsweep.models.tensors import TensorExecutor
 from pinnsweep.symbolic.expression import Untraceable
-from pinnsweep.symbolic.program import ARITHMETIC
+from pinnsweep.symbolic.program import torch_operation
 
 _NUMBERS_PER_CHUNK = 2**26  # activations alive at once; more points than that are taken in turns
-
-
-def forward_streams(
-    network: Network, weights: torch.Tensor, inputs: torch.Tensor, streams: tuple[Stream, ...], region: int = 0
-) -> torch.Tensor:
-    """weights [runs, size] and inputs [runs, coordinates, points] -> [runs, outputs, streams, points]."""
-    rule = derive_rules(network.activation, streams).forward
-    first, *later = network.matrices(weights, region)
-    value = torch.baddbmm(first[..., -1:], first[..., :-1], inputs)
-    zero = torch.zeros_like(first[..., -1:])
-    z = [value] + [first[..., stream.index(1), None] if sum(stream) == 1 else zero for stream in streams[1:]]
-    for matrix in later:
-        activated = rule.run(lambda name, z=z: z[name[1]], float, _torch_operation)  # type: ignore[misc]
-        product = torch.bmm(matrix[..., :-1], torch.cat(activated, dim=-1))
-        z = list(product.split(inputs.shape[-1], dim=-1))
-        z[0] = z[0] + matrix[..., -1:]
-    return torch.stack(z, dim=2)
-
-
-def _torch_operation(op: str) -> Callable[..., Any]:
-    return ARITHMETIC.get(op) or operator.methodcaller(op)
 
 
 class TensorBatch:
@@ -60,12 +37,13 @@ class TensorBatch:
     def residuals(self, weights: torch.Tensor, points: slice = slice(None)) -> torch.Tensor:
         """[runs, residuals, points]."""
         inputs, streams = self._inputs[..., points][self._draw], self.batch.streams
-        sides = [
-            forward_streams(self.network, weights, inputs[:, side], streams, region)
-            for side, region in enumerate(self.batch.regions)
-        ]
         shape = (len(weights), inputs.shape[-1])
-        outputs = [[dict(zip(streams, field.unbind(1))) for field in side.unbind(1)] for side in sides]
+        outputs = []
+        for side, region in enumerate(self.batch.regions):
+            *_, (_, z) = forward_layers(self.network, weights, inputs[:, side], streams, region, torch_operation)
+            outputs.append(
+                [{s: each[:, field] for s, each in zip(streams, z)} for field in range(self.network.outputs)]
+            )
         unknowns = [value[:, None].expand(shape) for value in weights[:, self.network.parameters :].unbind(1)]
         values = {name: column[:, points][self._draw] for name, column in self._columns.items()}
         values |= {name: value.expand(shape) for name, value in self._per_run.items()}

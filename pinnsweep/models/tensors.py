@@ -37,6 +37,9 @@ class TensorExecutor(Executor):
     def gradient(self) -> np.ndarray:
         return self._gradient().cpu().numpy()
 
+    def load(self, weights: np.ndarray) -> None:
+        self.weights.copy_(torch.tensor(weights))
+
     def state(self) -> State:
         return State(*(tensor.cpu().numpy().copy() for tensor in (self.weights, self._mean, self._variance)))
 

@@ -1,64 +1,61 @@
 """A digest that changes when a problem's meaning does, and stays when only its comments or layout do."""
 
 import ast
+import contextlib
+import dataclasses
 import dis
+import enum
 import functools
 import hashlib
 import inspect
+import linecache
 import os
+import sys
 import textwrap
 import types
-from collections.abc import Iterator, Mapping
-from pathlib import PurePath
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
 from pinnsweep.errors import is_library_file
 from pinnsweep.problems.formulation import Formulation
-from pinnsweep.problems.geometry import even_points
 from pinnsweep.problems.problem import Problem
-from pinnsweep.problems.scope import NumpyScope
-
-_PROBE_POINTS = 1024
 
 
-def fingerprint(formulation: Formulation) -> str:
-    """Constants are left out: their values are settings."""
-    problem, digest = formulation.problem, _Digest()
-    digest.add([list(problem.domain.items()), problem.fields])
-    for term in formulation.terms:
-        digest.add([term.name, term.place])
-        digest.add_function(term.function)
-    for function in (*problem.data_functions.values(), *problem.observables.values(), problem.exact_solution):
+def fingerprint(formulation: Formulation, folder: Path, read: Sequence[Path] = ()) -> tuple[str, list[Path]]:
+    """Also returns the data files that count: those that the functions `read`, and those that they name.
+
+    The values of constants and guesses are left out, because they are settings.
+    """
+    problem, evidence, digest = formulation.problem, formulation.evidence, _Digest(folder)
+    unknowns = {name: (unknown.bounds, unknown.log) for name, unknown in problem.unknowns.items()}
+    digest.add([problem.domain, problem.fields, problem.regions, formulation.frame.quantities, unknowns])
+    digest.add([(term.name, term.kind, term.regions, term.place, term.needs.components) for term in formulation.terms])
+    named = (problem.data_functions, problem.observables, problem.transforms)
+    functions = [each.function for each in problem.statements.values()] + [
+        each for group in named for each in group.values()
+    ]
+    for function in (*functions, problem.exact_solution):
         digest.add_function(function)
-    if not is_library_file(inspect.getfile(inspect.unwrap(formulation.terms[0].function))):
-        digest.add(list(_probes(formulation)))
-    return digest.hash.hexdigest()[:16]
+    for samples in (evidence.observations, evidence.reference):
+        digest.add(samples and [samples.points, samples.values])
+    digest.add([evidence.is_synthetic, sorted(evidence.truth.items())])
+    files = list(dict.fromkeys(path.resolve() for path in (*read, *digest.files)))
+    digest.add(sorted(map(_content, files)))
+    return digest.hash.hexdigest()[:16], files
 
 
-def _probes(formulation: Formulation) -> Iterator[np.ndarray]:
-    """What the functions return shows what their code cannot, such as a file that they read when called."""
-    problem, constants = formulation.problem, formulation.problem.constants
-    for term in formulation.terms:
-        points = even_points(term.place, _PROBE_POINTS)
-        made_up = np.linspace(0.1, 0.9, _PROBE_POINTS)
-        derivatives = {key: made_up + index for index, key in enumerate(sorted(term.derivatives))}
-        yield from map(_rounded, formulation.columns(term, points, constants).values())
-        yield from map(_rounded, formulation.evaluate(term, points, constants, derivatives))
-    exact = NumpyScope(problem, even_points((problem.box,), _PROBE_POINTS), constants).exact()
-    yield from map(_rounded, exact.values())
-
-
-def _rounded(values: np.ndarray) -> np.ndarray:
-    """Coarse enough that another processor's last digits do not show."""
-    finite = np.nan_to_num(values, nan=0.0, posinf=0.0, neginf=0.0)
-    return np.append(np.round(finite / (abs(finite).max() or 1), 6) + 0.0, float(f"{abs(finite).max():.6e}"))
+def _content(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class _Digest:
-    def __init__(self) -> None:
-        self.hash = hashlib.sha256()
+    def __init__(self, folder: Path) -> None:
+        self.hash, self._folder = hashlib.sha256(), folder
+        self.files: list[Path] = []
         self._visited: dict[int, Any] = {}  # holds each object, so that its id is not used again
 
     def _write(self, *parts: object) -> None:
@@ -71,11 +68,14 @@ class _Digest:
 
     def add(self, value: Any, attributes: frozenset[str] = frozenset()) -> None:
         """Of a module, only `attributes` count: the names that the code which refers to it mentions."""
-        if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind != "O":
+        if isinstance(value, enum.Enum):
+            self.add([value.name, value.value])
+        elif isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind != "O":
             self._write(value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest())
-        elif isinstance(value, PurePath) or (isinstance(value, str) and os.path.isabs(value)):  # noqa: PTH117
-            pass  # a project may move; what is read from a path shows in the probes
-        elif value is None or isinstance(value, (bool, int, float, complex, str, bytes)):
+        elif isinstance(value, (str, PurePath)):
+            self._note_file(str(value))
+            self._write("" if PurePath(value).is_absolute() else str(value))  # a project may move
+        elif value is None or isinstance(value, (bool, int, float, complex, bytes)):
             self._write(value)
         elif isinstance(value, (set, frozenset)):
             self._write(sorted(map(repr, value)))
@@ -86,6 +86,12 @@ class _Digest:
         elif isinstance(value, tuple) or self._is_new(value):
             self._add_object(value)
 
+    def _note_file(self, name: str) -> None:
+        """A library written in C opens files unseen, so any that the code names counts."""
+        with contextlib.suppress(OSError, ValueError):
+            if PurePath(name).suffix not in ("", ".py"):
+                self.files += [path for path in (self._folder / name, Path(name)) if path.is_file()][:1]
+
     def _add_object(self, value: Any) -> None:
         if isinstance(value, (list, tuple, Mapping)):
             self._write(len(value))
@@ -93,24 +99,31 @@ class _Digest:
                 self.add(item)
         elif isinstance(value, types.FunctionType) and not is_library_file(value.__code__.co_filename):
             self._add_code(value)
-        elif isinstance(value, functools.partial):
-            self.add([value.func, value.args, value.keywords])
+        elif isinstance(value, type):
+            self._add_class(value)
+        elif isinstance(value, (property, functools.cached_property)):
+            self.add(value.fget if isinstance(value, property) else value.func)
         elif isinstance(value, types.MethodType):
             self.add([value.__func__, value.__self__])
-        elif isinstance(value, type) and any(map(_is_own_function, vars(value).values())):
-            self.add({name: member for name, member in vars(value).items() if not _is_bookkeeping(name, member)})
         elif hasattr(value, "__wrapped__"):
             self.add(value.__wrapped__)
         elif hasattr(value, "__qualname__"):
             self._write(value.__name__)
-        elif hasattr(value, "__array__"):
+        elif hasattr(value, "__array__") and not hasattr(value, "units"):
             self.add(np.asarray(value.detach() if hasattr(value, "detach") else value).tolist())
         else:
-            self.add([type(value), getattr(value, "__dict__", None)])
+            self.add([type(value), _state(value)])
+
+    def _add_class(self, kind: type) -> None:
+        self._write(kind.__name__)
+        for base in (base for base in kind.__mro__ if not _is_library_module(sys.modules.get(base.__module__))):
+            own = (
+                item for item in vars(base).items() if not item[0].startswith(("__", "_abc_")) or _is_written(item[1])
+            )
+            self.add({name: member for name, member in own if not isinstance(member, types.MemberDescriptorType)})
 
     def _add_module(self, module: types.ModuleType, attributes: frozenset[str]) -> None:
-        filename = getattr(module, "__file__", None)
-        if filename and not is_library_file(filename):
+        if not _is_library_module(module):
             for name in sorted(attributes & vars(module).keys()):
                 self._write(name)
                 self.add(vars(module)[name], attributes - {name})
@@ -128,6 +141,8 @@ class _Digest:
         self.add([function.__defaults__, function.__kwdefaults__])
         instructions = list(_instructions(code))
         mentioned = frozenset(each.argval for each in instructions if isinstance(each.argval, str))
+        for text in sorted({each.argval for each in instructions if each.opname == "LOAD_CONST"} & mentioned):
+            self._note_file(text)
         used = {each.argval for each in instructions if each.opname == "LOAD_GLOBAL"} & function.__globals__.keys()
         values = {name: function.__globals__[name] for name in used}
         values |= {name: cell.cell_contents for name, cell in zip(code.co_freevars, function.__closure__ or ())}
@@ -136,12 +151,26 @@ class _Digest:
             self.add(values[name], mentioned)
 
 
-def _is_own_function(member: Any) -> bool:
-    return isinstance(member, types.FunctionType) and not is_library_file(member.__code__.co_filename)
+def _state(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, each.name) for each in dataclasses.fields(value)]
+    try:
+        return [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)[1:]]
+    except Exception:  # what cannot be pickled cannot reach a worker either, and is refused there
+        return getattr(value, "__dict__", None)
 
 
-def _is_bookkeeping(name: str, member: Any) -> bool:
-    return name.startswith("__") and not _is_own_function(member)
+def _is_library_module(module: types.ModuleType | None) -> bool:
+    """The user's own modules are no longer in `sys.modules`, or have no file, as in a notebook."""
+    if module is None or module.__name__ == "__main__":
+        return False
+    places = [vars(module)["__file__"]] if vars(module).get("__file__") else vars(module).get("__path__", [])
+    return all(is_library_file(os.fspath(place)) for place in places)
+
+
+def _is_written(member: Any) -> bool:
+    """As opposed to generated, as a dataclass's methods are."""
+    return isinstance(member, types.FunctionType) and bool(linecache.getlines(member.__code__.co_filename))
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
@@ -152,12 +181,23 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
             yield instruction
 
 
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _nested(constant)
+
+
 def _normalised_source(code: types.CodeType) -> str:
     try:
         (definition,) = ast.parse(textwrap.dedent(inspect.getsource(code))).body
+        # The file may have been edited since it was imported.
+        is_current = code in _nested(
+            compile("".join(linecache.getlines(code.co_filename)), "", "exec", dont_inherit=True)
+        )
     except (OSError, SyntaxError, ValueError):
-        definition = None
-    if not isinstance(definition, ast.FunctionDef) or definition.name != code.co_name:
+        is_current = False
+    if not is_current or not isinstance(definition, ast.FunctionDef) or definition.name != code.co_name:
         # A lambda, or code typed at a prompt. Its bytecode holds for one version of Python.
         return repr([(each.opname, each.argval) for each in _instructions(code) if each.opname != "NOP"])
     body = definition.body[1:] if ast.get_docstring(definition) is not None else definition.body

@@ -14,6 +14,8 @@ Interval = tuple[float, float]  # a face has equal ends
 Box = tuple[Interval, ...]
 Place = tuple[Box, ...]  # a union
 
+_SLACK = 1e-9  # of an extent: what rounding may do to a number that a user computed
+SLACK_OF_POINTS = 1e-6  # and what it may do to one in a file, where 3.141593 stands for pi
 _GRID_POINTS_PER_AXIS = {1: 1001, 2: 101, 3: 25, 4: 11}
 
 
@@ -45,7 +47,7 @@ def parse_place(domain: Mapping[str, Interval], where: Mapping[str, Any]) -> Pla
 
 def _inside(extent: Interval, value: Any) -> Interval:
     low, high = parse_interval(value) if isinstance(value, tuple) else (parse_number(value),) * 2
-    slack = 1e-9 * (extent[1] - extent[0])
+    slack = _SLACK * (extent[1] - extent[0])
     if low < extent[0] - slack or high > extent[1] + slack:
         raise InputError(f"{value!r} lies outside the domain, which runs from {extent[0]:g} to {extent[1]:g}")
     return low, high
@@ -59,17 +61,53 @@ def is_discrete(place: Place) -> bool:
     return all(low == high for box in place for low, high in box)
 
 
-def random_points(place: Place, count: int, seed: int) -> np.ndarray:
-    """[coordinates, count], uniform on each box. A run's points depend on nothing but these arguments."""
-    generator = np.random.default_rng([seed, 1, zlib.crc32(np.array(place, "<f8").tobytes())])
-    return _onto(place, generator.random((count, len(place[0]))))
+def clip(box: Box, region: Box) -> Box | None:
+    """The part of a box or face that lies in a region, unless that is only an edge of it."""
+    parts = []
+    for (low, high), (start, end) in zip(box, region):
+        slack = _SLACK * (end - start)
+        if not (start - slack <= low <= end + slack if low == high else min(high, end) - max(low, start) > slack):
+            return None
+        parts.append((low, high) if low == high else (max(low, start), min(high, end)))
+    return tuple(parts)
+
+
+def overlap(first: Box, second: Box) -> bool:
+    return clip(first, second) is not None
+
+
+def face_of(box: Box, axis: int, end: int) -> Box:
+    return (*box[:axis], (box[axis][end],) * 2, *box[axis + 1 :])
+
+
+def shared_face(first: Box, second: Box) -> Box | None:
+    faces = (clip(face_of(first, axis, end), second) for axis in range(len(first)) for end in (0, 1))
+    return next(filter(None, faces), None) if first != second else None
+
+
+def inside(box: Box, points: np.ndarray) -> np.ndarray:
+    low, high = np.array(box).T[..., None]
+    slack = SLACK_OF_POINTS * (high - low)
+    return ((points >= low - slack) & (points <= high + slack)).all(0)
+
+
+def drawn_points(place: Place, count: int, seed: int, sampling: str = "random", draw: int = 0) -> np.ndarray:
+    """[coordinates, count]. A run's points depend on nothing but these arguments."""
+    generator = np.random.default_rng([seed, 1, zlib.crc32(np.array(place, "<f8").tobytes()), draw])
+    if sampling == "random":
+        return _onto(place, generator.random((count, len(place[0]))))
+    unit = _lattice(place, count, generator.random(len(place[0])))
+    return _onto(place, np.sin(np.pi / 2 * unit) ** 2 if sampling == "graded" else unit)
 
 
 def even_points(place: Place, count: int) -> np.ndarray:
+    return _onto(place, _lattice(place, count, 0.5))
+
+
+def _lattice(place: Place, count: int, shift: Any) -> np.ndarray:
     """A low-discrepancy set: multiples of the square roots of primes, modulo 1."""
     steps = np.sqrt([2, 3, 5, 7][: len(place[0])])
-    turns = np.arange(count)[:, None] // len(place) + 1
-    return _onto(place, (0.5 + turns * steps) % 1)
+    return (shift + (np.arange(count)[:, None] // len(place) + 1) * steps) % 1
 
 
 def _onto(place: Place, unit: np.ndarray) -> np.ndarray:

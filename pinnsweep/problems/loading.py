@@ -11,10 +11,19 @@ from pathlib import Path
 from pinnsweep.errors import InputError, describe_failure, is_library_file, unknown_name
 from pinnsweep.problems.problem import Problem
 
+# Each with its module, its variable and its description.
 BUNDLED = {
-    "biot": "One-dimensional consolidation by Biot's theory, with its series solution.",
-    "tpm": "The same column by the nonlinear theory of porous media, with a spectral reference solution.",
-    "burgers": "The viscous Burgers equation, with its Cole-Hopf solution.",
+    "biot": ("biot", "problem", "One-dimensional consolidation by Biot's theory."),
+    "tpm": ("tpm", "problem", "The same column by the nonlinear theory of porous media."),
+    "burgers": ("burgers", "problem", "The viscous Burgers equation."),
+    "burgers-split": ("burgers", "split", "Burgers' equation on three regions."),
+    "burgers-inverse": ("burgers", "inverse", "The same, with an unknown viscosity."),
+    "slab": ("slab", "problem", "Two layers whose conductivity depends on the temperature."),
+    "slab-inverse": ("slab", "inverse", "The same, with each layer's exponent unknown."),
+    "conduction": ("conduction", "problem", "A square of two materials."),
+    "conduction-inverse": ("conduction", "inverse", "The same, with both conductivities unknown."),
+    "exchanger": ("exchanger", "problem", "A counter-flow heat exchanger with plug flow, in SI units."),
+    "exchanger-developing": ("exchanger", "developing", "The same, with no-slip walls and developing flow."),
 }
 
 
@@ -36,8 +45,9 @@ def load_problem(reference: str | Problem, folder: Path) -> LoadedProblem:
         return _load_file((folder / Path(filename).expanduser()).resolve(), variable)
     if reference not in BUNDLED:
         raise InputError(f"{unknown_name('problem', reference, BUNDLED)}, or file.py:variable")
-    module = importlib.import_module(f"pinnsweep.problems.bundled.{reference.replace('-', '_')}")
-    return LoadedProblem(module.problem, reference, (Path(str(module.__file__)),))
+    home, variable, _ = BUNDLED[reference]
+    module = importlib.import_module(f"pinnsweep.problems.bundled.{home}")
+    return LoadedProblem(getattr(module, variable), reference, (Path(str(module.__file__)),))
 
 
 def _load_file(path: Path, variable: str) -> LoadedProblem:
@@ -75,8 +85,9 @@ def _local_imports(folder: Path) -> Iterator[list[Path]]:
     finally:
         sys.dont_write_bytecode = wrote_bytecode
         sys.path.remove(str(folder))
-        for name in sorted(set(sys.modules) - before):
-            filename = vars(sys.modules[name]).get("__file__") if hasattr(sys.modules[name], "__dict__") else None
-            if filename and Path(filename).is_relative_to(folder) and not is_library_file(filename):
-                imported.append(Path(filename))
+        for name in sorted(set(sys.modules) - before, reverse=True):  # a package after its modules
+            members = getattr(sys.modules[name], "__dict__", {})
+            places = [members["__file__"]] if members.get("__file__") else list(members.get("__path__", []))
+            if any(Path(place).is_relative_to(folder) and not is_library_file(place) for place in places):
+                imported += [Path(place) for place in places if Path(place).is_file()]
                 del sys.modules[name]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pinnsweep.errors import InputError, unknown_name, user_code
+from pinnsweep.problems.geometry import inside
 from pinnsweep.problems.problem import HIGHEST_ORDER, Problem
 
 Orders = tuple[int, ...]
@@ -27,7 +28,7 @@ class Scope:
     """The names that a residual may ask for, at one set of points."""
 
     def __init__(self, problem: Problem, derivative: Callable[[str, Orders], Any], value: Callable[[str], Any]) -> None:
-        self._problem, self._derivative, self._value = problem, derivative, value
+        self._problem, self._derivative, self.value = problem, derivative, value
         self._pending: list[str] = []
 
     def call(self, function: Callable[..., Any]) -> Any:
@@ -47,7 +48,7 @@ class Scope:
                 f"{field}_{axis * order}" for field in problem.fields for order in (1, 2) for axis in problem.domain
             ]
             raise unknown_name("argument", name, [*problem.names(), *slopes])
-        return self._value(name)
+        return self.value(name)
 
     def _observe(self, name: str) -> Any:
         if name in self._pending:
@@ -58,12 +59,25 @@ class Scope:
         return result
 
 
-class NumpyScope:
-    """The names that data functions and the exact solution may ask for."""
+class Side:
+    """One side of an interface: its attributes are the names of a scope."""
 
-    def __init__(self, problem: Problem, points: np.ndarray, constants: Mapping[str, float]) -> None:
-        self._problem, self._count = problem, points.shape[1]
-        self._values: dict[str, Any] = dict(zip(problem.domain, points)) | dict(constants)
+    def __init__(self, scope: Scope) -> None:
+        self.__scope = scope
+
+    def __getattr__(self, name: str) -> Any:
+        return self.__scope.get(name)
+
+
+class NumpyScope:
+    """The names that data functions and the exact solution may ask for, in one region."""
+
+    def __init__(self, problem: Problem, points: np.ndarray, constants: Mapping[str, float], region: str = "") -> None:
+        self._problem, self._count, self._constants, self._region = problem, points.shape[1], constants, region
+        own = {
+            key.partition(".")[0]: value for key, value in constants.items() if key.partition(".")[2] in ("", region)
+        }
+        self._values: dict[str, Any] = dict(zip(problem.domain, points)) | own
         self._pending: list[str] = []
 
     def get(self, name: str) -> Any:
@@ -71,28 +85,39 @@ class NumpyScope:
             if name not in self._problem.data_functions or name in self._pending:
                 raise unknown_name("argument", name, sorted(self._names() - set(self._pending)))
             self._pending.append(name)
-            self._values[name] = self._column(name, self._call(self._problem.data_functions[name]))
+            self._values[name] = self._column(name, self._call(self._problem.data_functions[name], {}))
             self._pending.pop()
         value = self._values[name]
         return value.copy() if isinstance(value, np.ndarray) else value  # a function may write into it
 
-    def exact(self) -> dict[str, np.ndarray]:
-        fields, function = self._problem.fields, self._problem.exact_solution
+    def exact(self, truth: Mapping[str, float]) -> dict[str, np.ndarray]:
+        """Empty if there is no exact solution, or if it needs an unknown whose true value is not given."""
+        problem, function = self._problem, self._problem.exact_solution
         if function is None:
             return {}
-        result = self._call(function)
+        asked = inspect.signature(function).parameters
+        if any(key not in truth and key.partition(".")[0] in asked for key in problem.unknowns):
+            return {}
+        parameters: dict[str, Any] = {"region": self._region} if self._region else {}
+        for key, value in {**self._constants, **truth}.items():
+            name, _, region = key.partition(".")
+            parameters[name] = parameters.get(name, {}) | {region: value} if region else value
+        result, valid = self._call(function, parameters), [*problem.fields, *problem.observables]
         if not isinstance(result, Mapping) or not result:
-            raise InputError(f"the exact solution must return a dict by field, as in {{'{fields[0]}': ...}}")
-        for name in set(result) - set(fields):
-            raise unknown_name("field in the exact solution", name, fields)
-        return {name: self._column(f"the exact {name}", result[name]) for name in fields if name in result}
+            raise InputError(f"the exact solution must return a dict by field, as in {{'{valid[0]}': ...}}")
+        for name in set(result) - set(valid):
+            raise unknown_name("field in the exact solution", name, valid)
+        return {name: self._column(f"the exact {name}", result[name]) for name in valid if name in result}
 
     def _names(self) -> set[str]:
         return {*self._values, *self._problem.data_functions}
 
-    def _call(self, function: Callable[..., Any]) -> Any:
+    def _call(self, function: Callable[..., Any], extra: Mapping[str, Any]) -> Any:
         with user_code(f"'{function.__name__}'"), np.errstate(all="ignore"):
-            return call_by_name(function, self._names().__contains__, self.get)
+            known = {*self._names(), *extra}
+            return call_by_name(
+                function, known.__contains__, lambda name: extra[name] if name in extra else self.get(name)
+            )
 
     def _column(self, what: str, values: Any) -> np.ndarray:
         array = np.asarray(values)
@@ -102,3 +127,15 @@ class NumpyScope:
                 f"but has shape {array.shape} and type {array.dtype}"
             )
         return np.broadcast_to(array, self._count).astype(float)
+
+
+def exact_values(
+    problem: Problem, points: np.ndarray, constants: Mapping[str, float], truth: Mapping[str, float]
+) -> dict[str, np.ndarray]:
+    """NaN where it is not known. On an interface, the region named first counts."""
+    values: dict[str, np.ndarray] = {}
+    for region, box in reversed(problem.regions.items()):
+        if (mask := inside(box, points) if region else np.ones(points.shape[1], bool)).any():
+            for name, column in NumpyScope(problem, points[:, mask], constants, region).exact(truth).items():
+                values.setdefault(name, np.full(points.shape[1], np.nan))[mask] = column
+    return {name: values[name] for name in (*problem.fields, *problem.observables) if name in values}

@@ -1,6 +1,5 @@
 """What the figures share. They use no pyplot, and so none of its global state."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,12 +27,6 @@ def panels(
 def plain(text: object) -> str:
     """Keeps Matplotlib from reading a user's name as mathematics."""
     return str(text).replace("$", r"\$")
-
-
-def describe(settings: Mapping[str, Any]) -> str:
-    return ", ".join(
-        f"{name} = {f'{value:.3g}' if isinstance(value, float) else value}" for name, value in settings.items()
-    )
 
 
 def positive(values: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -49,6 +49,12 @@ def for_reading(value: Any) -> str:
     if isinstance(value, float):
         return "-" if math.isnan(value) else f"{value:.4g}"
     return " ".join(str(value).split())
+
+
+def describe(settings: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name} = {f'{value:.3g}' if isinstance(value, float) else value}" for name, value in settings.items()
+    )
 
 
 def _tabulate(table: pd.DataFrame, style: str, escape: Callable[[str], str]) -> str:

@@ -12,15 +12,20 @@ import matplotlib
 import pandas as pd
 
 from pinnsweep.reports import comparisons, search_figures, tables, training_figures
-from pinnsweep.reports.drawing import STYLE, Plot, describe
-from pinnsweep.reports.formats import FORMATS, for_reading
+from pinnsweep.reports.agreement import warnings_about
+from pinnsweep.reports.drawing import STYLE, Plot
+from pinnsweep.reports.estimates import estimates
+from pinnsweep.reports.formats import FORMATS, describe, for_reading
 from pinnsweep.reports.selection import Selection
 
 _MOST_CASES = 12
 _BEST_ROWS = 30
+_MOST_ESTIMATES = 40
 
 
-def plots(selection: Selection) -> Iterator[Plot]:
+def plots(selection: Selection, estimated: pd.DataFrame | None) -> Iterator[Plot]:
+    if estimated is not None and 0 < len(estimated) <= _MOST_ESTIMATES:
+        yield training_figures.estimated(estimated)
     compared = selection.comparisons()
     for best, *_ in selection.cases[:_MOST_CASES]:
         if not best.values:
@@ -29,7 +34,7 @@ def plots(selection: Selection) -> Iterator[Plot]:
         results = [result for result in selection.results if selection.case_of(result.run.config) == case]
         searched = search_figures.searched_runs(selection, results)
         drawn = [
-            training_figures.fields(selection, best),
+            *training_figures.fields(selection, best),
             *(training_figures.curves(selection, each) for each in compared if each.case == case),
             *(
                 search_figures.landscape(selection, searched, each)
@@ -47,15 +52,18 @@ def report_tables(selection: Selection) -> dict[str, pd.DataFrame]:
     found = {"best": tables.best(selection), "runs": tables.runs(selection)}
     if any(stage["method"] == "compare" for stage in selection.stages):
         found["improvement"] = comparisons.improvement(selection)
+    if selection.sweep["frame"]["unknowns"]:
+        found["estimates"] = estimates(selection)
     return found | {"thresholds": comparisons.thresholds(selection)}
 
 
-def write_report(selection: Selection, folder: Path, for_print: bool = True) -> Path:
-    """`for_print` adds PDF figures and LaTeX tables, and doubles the resolution."""
+def write_report(selection: Selection, folder: Path, for_print: bool = True) -> list[str]:
+    """`for_print` adds PDF figures and LaTeX tables, and doubles the resolution. Returns the page's warnings."""
     for part in ("figures", "tables"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     found = report_tables(selection)
-    leading = tables.best(Selection(selection.ledger, top=_BEST_ROWS))
+    leading = tables.best(selection, _BEST_ROWS)
+    warnings = list(warnings_about(selection))
     for name, table in found.items():
         (folder / f"tables/{name}.csv").write_text(FORMATS["csv"](table), encoding="utf-8")
         if for_print and name != "runs":
@@ -63,11 +71,15 @@ def write_report(selection: Selection, folder: Path, for_print: bool = True) -> 
                 FORMATS["latex"](leading if name == "best" else table), encoding="utf-8"
             )
     with matplotlib.rc_context(STYLE):
-        figures = list(_saved(plots(selection), folder / "figures", ["png", "pdf"] if for_print else ["png"]))
+        figures = list(
+            _saved(
+                plots(selection, found.get("estimates")), folder / "figures", ["png", "pdf"] if for_print else ["png"]
+            )
+        )
     if selection.cases and (best := selection.cases[0][0]).values:
-        lowest = next(each for each in best.results if each.metrics.get(selection.objective) == min(best.values))
-        selection.model(lowest).save(folder / "best_model.npz")
+        selection.ledger.model(best.best_run(selection.objective).run).save(folder / "best_model.npz")
     shown = {
+        "Estimates": found.get("estimates"),
         "Best configs": leading,
         "Improvement (%)": found.get("improvement"),
         "Epochs to fall below": _wide(found["thresholds"]),
@@ -85,10 +97,11 @@ def write_report(selection: Selection, folder: Path, for_print: bool = True) -> 
         },
         tables={title: table for title, table in shown.items() if table is not None and len(table)},
         figures=figures,
+        warnings=warnings,
         cell=for_reading,
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
-    return folder / "report.html"
+    return warnings
 
 
 def _saved(drawn: Iterator[Plot], folder: Path, kinds: Sequence[str]) -> Iterator[dict[str, object]]:

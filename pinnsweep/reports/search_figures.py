@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from pinnsweep.reports.drawing import Plot, legend, log_axis, panels, plain, positive
 from pinnsweep.reports.selection import Selection
-from pinnsweep.settings import varying
+from pinnsweep.settings import sortable, varying
 from pinnsweep.tracking.ledger import Result
 from pinnsweep.tracking.ranking import Standing, standings
 
@@ -29,8 +29,8 @@ class _Axis:
 
     @classmethod
     def of(cls, name: str, values: Sequence[Any]) -> "_Axis":
-        levels = sorted(set(values))
-        if not isinstance(levels[0], str):
+        levels = sorted(set(values), key=lambda value: sortable([value]))
+        if not isinstance(levels[-1], str):
             if levels[0] > 0 and levels[-1] >= 10 * levels[0]:
                 return cls(f"log$_{{10}}$ {name}", dict(zip(levels, np.log10(levels))), [])
             if len(levels) > _MOST_LEVELS:
@@ -56,7 +56,7 @@ class _Axis:
 def searched_runs(selection: Selection, results: list[Result]) -> list[Result]:
     """Those of the largest grid, whose every pair of values was tried, or else of all searches."""
     grids = [stage["name"] for stage in selection.stages if stage["method"] == "grid" and len(stage["space"]) > 1]
-    searches = {stage["name"] for stage in selection.stages if stage["space"]}
+    searches = {stage["name"] for stage in selection.stages if stage["space"] and stage["method"] != "genetic"}
     finished = [result for result in results if result.status == "finished"]
     on_grid = max(([each for each in finished if name in each.stages] for name in grids), key=len, default=[])
     if len(varying(each.run.config for each in on_grid)) > 1:
@@ -147,7 +147,9 @@ def importances(results: list[Result], objective: str) -> pd.Series:
         return pd.Series()
     from sklearn.ensemble import ExtraTreesRegressor
 
-    ranks = pd.DataFrame({name: [each.config[name] for each in configs] for name in names}).rank(method="dense")
+    columns = {name: [each.config[name] for each in configs] for name in names}
+    positions = {name: list(map(_Axis.of(name, values).positions.get, values)) for name, values in columns.items()}
+    ranks = pd.DataFrame(positions).rank(method="dense")
     forest = ExtraTreesRegressor(48, random_state=0, max_depth=12).fit(ranks, np.log([each.mean for each in configs]))
     return pd.Series(forest.feature_importances_, names).sort_values()
 

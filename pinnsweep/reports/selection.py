@@ -9,7 +9,6 @@ from pinnsweep.errors import unknown_name
 from pinnsweep.settings import Config, values_of, varying
 from pinnsweep.tracking.ledger import Ledger, Result
 from pinnsweep.tracking.ranking import Standing, rank_sweep
-from pinnsweep.training.model import Model
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class Comparison:
 class Selection:
     """The runs of a sweep as it was last run, or of one of its stages."""
 
-    def __init__(self, ledger: Ledger, stage: str | None = None, top: int | None = None) -> None:
-        self.ledger, self.top, self.sweep = ledger, top, ledger.plan.sweep
+    def __init__(self, ledger: Ledger, stage: str | None = None) -> None:
+        self.ledger, self.sweep = ledger, ledger.plan.sweep
         if stage is not None and stage not in ledger.plan.rounds:
             raise unknown_name("stage", stage, ledger.plan.rounds)
         self.stages = [each for each in self.sweep["stages"] if stage in (None, each["name"])]
@@ -57,15 +56,13 @@ class Selection:
 
     @property
     def headline_metrics(self) -> list[str]:
-        errors = [name for name in self.sweep["metrics"] if name.startswith("max_err_")]
+        errors = [
+            name for name in self.sweep["metrics"] if name.removeprefix("max_err_") in self.sweep["frame"]["fields"]
+        ]
         return list(dict.fromkeys([self.objective, "loss", *errors]))
 
     def case_of(self, config: Config) -> dict[str, float]:
         return {name: config[name] for name in self.sweep["cases"] if name in self.varied}
-
-    def model(self, result: Result) -> Model:
-        weights = self.ledger.segments.weights(result.run.key)
-        return Model(self.sweep["domain"], self.sweep["fields"], result.run.config, weights)
 
     def comparisons(self) -> list[Comparison]:
         """Those of the compare stages, if there are any."""

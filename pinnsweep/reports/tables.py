@@ -1,18 +1,21 @@
 """The tables of configs, runs and log points."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pinnsweep.problems.frame import Frame
 from pinnsweep.reports.selection import Selection
-from pinnsweep.settings import values_of
+from pinnsweep.settings import sortable, values_of
 from pinnsweep.tracking.ledger import Result
+from pinnsweep.training.view import network_for
 
 
-def best(selection: Selection) -> pd.DataFrame:
-    rows = [standing for case in selection.cases for standing in case[: selection.top]]
+def best(selection: Selection, top: int | None = None) -> pd.DataFrame:
+    rows = [standing for case in selection.cases for standing in case[:top]]
     columns: dict[str, list[Any]] = {name: [row.config[name] for row in rows] for name in selection.varied}
     columns["seeds"] = [len(row.results) for row in rows]
     columns["failed"] = [row.failed for row in rows]
@@ -27,10 +30,11 @@ def best(selection: Selection) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def runs(selection: Selection) -> pd.DataFrame:
-    results = _ranked_runs(selection)
+def runs(selection: Selection, top: int | None = None) -> pd.DataFrame:
+    results = _ranked_runs(selection, top)
     columns = _identity(selection, results)
     columns |= {name: [result.metrics.get(name, np.nan) for result in results] for name in selection.sweep["metrics"]}
+    columns["parameters"] = _parameter_counts(selection, results)
     columns["epoch"] = [result.epoch for result in results]
     columns["seconds"] = [result.seconds for result in results]
     if any(result.reason for result in results):
@@ -38,8 +42,8 @@ def runs(selection: Selection) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def history(selection: Selection) -> pd.DataFrame:
-    results = _ranked_runs(selection)
+def history(selection: Selection, top: int | None = None) -> pd.DataFrame:
+    results = _ranked_runs(selection, top)
     histories = selection.ledger.segments.histories([result.run.key for result in results])
     identity = pd.DataFrame(_identity(selection, results))
     frame = identity.loc[identity.index.repeat([len(each.epochs) for each in histories])].reset_index(drop=True)
@@ -50,11 +54,17 @@ def history(selection: Selection) -> pd.DataFrame:
     return frame
 
 
+def _parameter_counts(selection: Selection, results: Sequence[Result]) -> list[int]:
+    frame = Frame.from_record(selection.sweep["frame"])
+    count = functools.cache(lambda network: network.parameters)
+    return [count(network_for(frame, result.run.config)) for result in results]
+
+
 def _has_variants(selection: Selection) -> bool:
     return any(stage["method"] == "compare" for stage in selection.stages)
 
 
-def _ranked_runs(selection: Selection) -> list[Result]:
+def _ranked_runs(selection: Selection, top: int | None) -> list[Result]:
     def order(result: Result) -> tuple[Any, ...]:
         value = result.metrics.get(selection.objective, np.nan)
         is_lost = result.status in ("diverged", "failed") or not np.isfinite(value)
@@ -64,7 +74,7 @@ def _ranked_runs(selection: Selection) -> list[Result]:
     cases: dict[tuple[Any, ...], list[Result]] = {}
     for result in selection.results:
         cases.setdefault(values_of(result.run.config, selection.sweep["cases"]), []).append(result)
-    return [result for case in sorted(cases) for result in sorted(cases[case], key=order)[: selection.top]]
+    return [result for case in sorted(cases, key=sortable) for result in sorted(cases[case], key=order)[:top]]
 
 
 def _identity(selection: Selection, results: Sequence[Result]) -> dict[str, list[Any]]:

@@ -1,12 +1,16 @@
 """Figures of what was trained: fields, and curves over the epochs."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from pinnsweep.problems.formulation import Case
 from pinnsweep.problems.geometry import scoring_grid
-from pinnsweep.reports.drawing import Plot, describe, legend, log_axis, panels, plain, positive
+from pinnsweep.reports.drawing import Plot, legend, log_axis, panels, plain, positive
+from pinnsweep.reports.formats import describe
 from pinnsweep.reports.selection import Comparison, Selection
 from pinnsweep.tracking.ranking import Standing
 
@@ -31,26 +35,70 @@ def curves(selection: Selection, comparison: Comparison) -> Plot:
     return Plot("curves", "Training curves", caption, figure)
 
 
-def fields(selection: Selection, best: Standing) -> Plot:
+def fields(selection: Selection, best: Standing) -> Iterator[Plot]:
     """Shows a typical run, not the luckiest."""
     usable = [each for each in best.results if each.metrics.get(selection.objective) in best.values]
     result = min(usable, key=lambda each: abs(each.metrics[selection.objective] - best.mean))
-    domain = selection.sweep["domain"]
+    model = selection.ledger.model(result.run)
+    domain = model.frame.domain
     points = scoring_grid(tuple(domain.values()))
     shape = (round(points.shape[1] ** (1 / len(domain))),) * len(domain)
+    grids = dict(zip(domain, points)) | selection.ledger.reference(Case.of(best.config))
+
+    def cut(section: tuple[Any, ...]) -> tuple[dict[str, np.ndarray], ...]:
+        """The coordinates, the network's values and the exact ones, on a section of the scoring grid."""
+        parts = {name: values.reshape(shape)[section] for name, values in grids.items()}
+        coordinates = {name: parts.pop(name) for name in domain}
+        return (
+            coordinates,
+            model(*dict.fromkeys([*model.frame.fields, *(parts.keys() & set(model.quantities))]), **coordinates),
+            parts,
+        )
+
     # Beyond two coordinates: the first two, halfway along the others.
-    section = (*[slice(None)] * min(2, len(domain)), *[shape[0] // 2] * (len(domain) - 2))
-    coordinates = {name: values.reshape(shape)[section] for name, values in zip(domain, points)}
-    predicted, reference = selection.model(result)(**coordinates), selection.ledger.reference(best.config)
-    exact = {name: values.reshape(shape)[section] for name, values in reference.items()}
-    figure, grid = panels(len(predicted), 1 + bool(exact) * min(2, len(domain)), 3.1, 2.5)
-    for row, (field, values) in zip(grid, predicted.items()):
-        (_lines if len(domain) == 1 else _maps)(row, coordinates, field, values, exact.get(field))
+    middle = [shape[0] // 2] * len(domain)
+    coordinates, predicted, exact = cut((*[slice(None)] * min(2, len(domain)), *middle[2:]))
+    predicted = {name: predicted[name] for name in model.quantities if name in predicted}
+    figure, grid = panels(len(predicted), 1 + bool(exact) * min(2, len(domain)), 3.1 if exact else 5.5, 2.5)
+    for row, (name, values) in zip(grid, predicted.items()):
+        (_lines if len(domain) == 1 else _maps)(row, coordinates, name, values, exact.get(name))
     held = {name: float(values.flat[0]) for name, values in list(coordinates.items())[2:]}
     chosen = describe({name: best.config[name] for name in selection.varied} | {"seed": result.run.seed} | held)
     score = f"{selection.objective} = {result.metrics[selection.objective]:.3g}"
-    return Plot(
+    yield Plot(
         "fields", "Fields", f"The run of the best config that is closest to its mean: {chosen}; {score}.", figure
+    )
+    if len(domain) > 1:
+        # Along the first coordinate at the last time; in a steady problem, across the middle.
+        names = list(domain)
+        along = 1 if "t" not in names or names[0] == "t" else 0
+        coordinates, predicted, exact = cut(
+            tuple(slice(None) if axis == along else -1 if name == "t" else middle[0] for axis, name in enumerate(names))
+        )
+        figure, grid = panels(1, len(model.frame.fields))
+        for axes, name in zip(grid.flat, model.frame.fields):
+            _lines([axes], {names[along]: coordinates[names[along]]}, name, predicted[name], exact.get(name))
+        held = {name: float(values[0]) for name, values in coordinates.items() if name != names[along]}
+        yield Plot("profile", "Profile", f"The same run at {describe(held)}.", figure)
+
+
+def estimated(table: pd.DataFrame) -> Plot:
+    unknowns = list(table.unknown.unique())
+    figure, grid = panels(1, len(unknowns))
+    for axes, (name, rows) in zip(grid.flat, table.groupby("unknown", sort=False)):
+        low, high = (
+            rows.get(f"noise_ci_{end}", rows[f"ci_{end}"]).fillna(rows[f"ci_{end}"]) for end in ("low", "high")
+        )
+        labels = [
+            plain(row.stage) + (f"\n{row.noise:.0%} noise" if "noise" in rows else "") for row in rows.itertuples()
+        ]
+        axes.errorbar(range(len(rows)), rows["mean"], [rows["mean"] - low, high - rows["mean"]], fmt="o", capsize=3)
+        if "truth" in rows and rows.truth.notna().any():
+            axes.axhline(rows.truth.iloc[0], color="k", linestyle="--", linewidth=1)
+        axes.set_xticks(range(len(rows)), labels)
+        axes.set(ylabel=name, xlim=(-0.5, len(rows) - 0.5))
+    return Plot(
+        "estimates", "Estimates", "Means and 95% intervals, as in the table. A dashed line is the true value.", figure
     )
 
 
@@ -63,10 +111,12 @@ def _lines(
     if exact is not None:
         row[0].plot(x, exact, "k--", linewidth=1, label="reference")
         row[0].legend()
-        row[1].plot(x, abs(values - exact), color="C3")
-        row[1].set(xlabel=name, ylabel=f"absolute error of {field}")
-    elif len(row) > 1:
-        row[1].remove()
+    for axes in row[1:]:
+        if exact is None:
+            axes.remove()
+        else:
+            axes.plot(x, abs(values - exact), color="C3")
+            axes.set(xlabel=name, ylabel=f"absolute error of {field}")
 
 
 def _maps(
@@ -82,7 +132,7 @@ def _maps(
             {"cmap": "magma", "vmin": 0} if title == "absolute error" else {"vmin": both.min(), "vmax": both.max()}
         )
         mesh = axes.pcolormesh(
-            coordinates[across], coordinates[up], shown, shading="gouraud", rasterized=True, **colours
+            coordinates[across], coordinates[up], shown, shading="nearest", rasterized=True, **colours
         )
         axes.figure.colorbar(mesh, ax=axes).formatter.set_powerlimits((-2, 4))
         axes.set(xlabel=across, ylabel=up, title=f"{field}: {title}")

@@ -1,92 +1,109 @@
 """Runs a sweep's stages: asks them for runs, has the missing ones trained, and tells them the results."""
 
+import dataclasses
+import math
 import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from pinnsweep.errors import InputError, SweepError
-from pinnsweep.problems.geometry import scoring_grid
-from pinnsweep.problems.scope import NumpyScope
+from pinnsweep.models.adam import State
+from pinnsweep.problems.formulation import Case
+from pinnsweep.search.cases import Cases
 from pinnsweep.search.packing import Lot, Packer
 from pinnsweep.search.progress import Display
 from pinnsweep.search.stages.base import Stage
 from pinnsweep.search.sweep import Sweep
 from pinnsweep.search.workers.messages import Failed, Job, Pool, Report, Started
-from pinnsweep.settings import constants_of, values_of
 from pinnsweep.tracking.files import Damaged
 from pinnsweep.tracking.ledger import Ledger
-from pinnsweep.tracking.plans import Request
 from pinnsweep.training.pack import Pack, Run, Segment
 
 _ATTEMPTS = 3
-_MOST_REFERENCES = 12  # a report shows no more cases
+_GRACE_SECONDS = 3  # after the deadline, for the workers to hand their state over
+
+
+class OutOfTime(Exception):
+    pass
 
 
 @dataclass
 class _Flight:
     kind: str
     lot: Lot
-    epoch: int
+    share: float = 0.0
     started: float = 0.0
 
 
 class Driver:
-    def __init__(self, sweep: Sweep, ledger: Ledger, pool: Pool, display: Display) -> None:
-        self._sweep, self._ledger, self._pool, self._display = sweep, ledger, pool, display
-        self._packer = Packer(sweep.formulation)
+    def __init__(self, sweep: Sweep, ledger: Ledger, pool: Pool, display: Display, deadline: float = math.inf) -> None:
+        """Training stops at `deadline`, by the monotonic clock."""
+        self._sweep, self._ledger, self._pool, self._display, self._deadline = sweep, ledger, pool, display, deadline
+        self._packer, self._cases = Packer(sweep.formulation), Cases(sweep.formulation, ledger)
         self._flights: dict[int, _Flight] = {}
         self._jobs = 0
         self._losses: Counter[str] = Counter()
         self._seen: set[str] = set()
         self.trained: set[str] = set()
 
-    def run(self) -> None:
-        stages = self._sweep.stages
-        planned = [sum(self._packer.flops(config, steps) for config, _, steps in stage.workload()) for stage in stages]
-        for position, stage in enumerate(stages):
-            self._run_stage(stage, planned[position], sum(planned[position + 1 :]))
-            self._ledger.plan.complete(stage.name)
+    def run(self) -> bool:
+        """Returns whether it reached the end before the deadline."""
+        stages, flops = self._sweep.stages, self._packer.flops
+        planned = [
+            sum(runs * flops(config, *stretch) for config, runs, *stretch in stage.workload()) for stage in stages
+        ]
+        try:
+            for position, stage in enumerate(stages):
+                self._run_stage(stage, planned[position], sum(planned[position + 1 :]))
+                self._ledger.plan.complete(stage.name)
+        except OutOfTime:
+            return False
         self._ledger.segments.tidy()
+        return True
 
     def _run_stage(self, stage: Stage, planned: float, later: float) -> None:
         search, objective = stage.search(self._ledger), self._sweep.context.objective
         asked: dict[str, int] = {}
         requests, position = next(search, []), 0
         while requests:
+            cases = {Case.of(config) for config in {id(each.run.config): each.run.config for each in requests}.values()}
+            self._cases.check(cases)
             self._ledger.plan.record(stage.name, position, requests)
-            self._keep_references(requests)
-            for request in requests:
-                planned -= self._packer.flops(request.run.config, request.until - asked.get(request.run.key, 0))
+            for request in requests if stage.adaptive else ():
+                planned -= self._packer.flops(request.run.config, asked.get(request.run.key, 0), request.until)
                 asked[request.run.key] = request.until
             self._queue((request.run, request.until) for request in requests)
             self._display.expect(stage.name, self._packer.waiting_flops + max(0, planned) * stage.adaptive + later)
+            if self._packer:
+                self._pool.start()
+            self._cases.scaling(Case.of(requests[0].run.config))  # while the workers start
             self._train()
+            for case in cases:
+                self._cases.scaling(case)  # mends a lost file even if nothing needed training
             results = [self._ledger.result_at(request) for request in requests]
-            self._display.observe(result.metrics.get(objective, float("nan")) for result in results)
+            self._display.observe(result.metrics.get(objective, math.nan) for result in results)
             try:
                 requests, position = search.send(results), position + 1
             except StopIteration:
                 break
 
-    def _keep_references(self, requests: list[Request]) -> None:
-        """This also finds constants that the exact solution refuses, before any worker starts."""
-        formulation = self._sweep.formulation
-        names = formulation.catalog.case_names()
-        cases = {values_of(request.run.config, names): request.run.config for request in requests}
-        for _, config in sorted(cases.items())[: _MOST_REFERENCES if formulation.scored_fields else 0]:
-            scope = NumpyScope(formulation.problem, scoring_grid(formulation.problem.box), constants_of(config))
-            self._ledger.keep_reference(config, scope.exact)
-
     def _queue(self, wanted: Iterable[tuple[Run, int]]) -> None:
         """Queue what the ledger lacks."""
-        work = {}
+        segments, work = self._ledger.segments, {}
         for run, until in wanted:
-            chain = self._ledger.segments.chains.get(run.key)
-            if chain and (chain[-1].stop >= until or chain[-1].outcome != "paused"):
+            tip = chain[-1] if (chain := segments.chains.get(run.key)) else None
+            if tip is None or (tip.outcome == "paused" and tip.stop < until):
+                task = (run, tip.stop if tip else 0, until, False)
+            elif (tip.stop > until or tip.outcome == "paused") and segments.metrics_at(run.key, until) is None:
+                task = (run, 0, until, True)  # it passed that epoch without logging
+            else:
                 self._count(run.key)
-            elif self._losses[run.key] < _ATTEMPTS:
-                work[run.key] = (run, chain[-1].stop if chain else 0, until)
+                continue
+            if self._losses[run.key] < _ATTEMPTS:
+                work[run.key] = task
         self._packer.add(work.values())
 
     def _count(self, key: str) -> None:
@@ -95,7 +112,10 @@ class Driver:
 
     def _train(self) -> None:
         while self._packer or self._flights:
-            self._dispatch()
+            if (overdue := time.monotonic() - self._deadline) < 0:
+                self._dispatch()
+            elif overdue > _GRACE_SECONDS or not self._flights:
+                raise OutOfTime
             event = self._pool.next_event()
             if isinstance(event, Started):
                 self._flights[event.job].started = time.monotonic()
@@ -116,34 +136,52 @@ class Driver:
                 self._submit(kind, lot)
 
     def _submit(self, kind: str, lot: Lot) -> None:
-        segments, keys = self._ledger.segments, [run.key for run in lot.runs]
         try:
-            if lot.start and not all(key in segments.chains for key in keys):
-                return self._queue((run, lot.stop) for run in lot.runs)
-            state = segments.state(keys) if lot.start else None
+            state = self._state(lot)
         except Damaged as error:
+            if not lot.start:
+                raise
             self._display.note(f"{error.path} is damaged; its runs start afresh")
-            return self._queue((run, lot.stop) for run in lot.runs)
+            self._queue((run, lot.stop) for run in lot.runs)
+            return
+        scalings = {case: self._cases.scaling(case) for case in {Case.of(run.config) for run in lot.runs}}
         self._jobs += 1
-        self._flights[self._jobs] = _Flight(kind, lot, lot.start)
-        return self._pool.submit(Job(self._jobs, kind, Pack(tuple(lot.runs), lot.start, lot.stop, state)))
+        self._flights[self._jobs] = _Flight(kind, lot)
+        pack = Pack(tuple(lot.runs), lot.start, lot.stop, state, scalings)
+        self._pool.submit(Job(self._jobs, kind, pack, time.time() + self._deadline - time.monotonic()))
+
+    def _state(self, lot: Lot) -> State | None:
+        segments = self._ledger.segments
+        if lot.start:
+            return segments.state([run.key for run in lot.runs])
+        return (
+            State.fresh(np.array([segments.weights(run.parent) for run in lot.runs], float))
+            if lot.runs[0].parent
+            else None
+        )
 
     def _on_report(self, report: Report) -> None:
         flight, progress = self._flights[report.job], report.progress
-        lot = flight.lot
-        if progress.segments:
-            self._ledger.segments.append(progress.segments, self._sweep.context.fingerprint)
-            self.trained.update(segment.run.key for segment in progress.segments)
-            self._display.note(f"Executor: {progress.segments[0].executor} on {progress.segments[0].device}")
-        if report.last:
+        lot, segments = flight.lot, progress.segments
+        if lot.is_probe:
+            ended = (each for each in segments if each.stop == lot.stop or each.outcome == "diverged")
+            segments = [
+                dataclasses.replace(each, stop=lot.stop, outcome="probe", weights=None, moments=None) for each in ended
+            ]
+        if segments:
+            self._ledger.segments.append(segments, self._sweep.context.fingerprint)
+            self.trained.update(segment.run.key for segment in segments)
+            self._display.note(f"Executor: {segments[0].executor} on {segments[0].device}")
+        if progress.last:
             del self._flights[report.job]
             self._packer.measured(flight.kind, lot, time.monotonic() - flight.started)
-            for run in lot.runs:
+            if progress.share < 1:  # it ran out of time
+                self._queue((run, lot.stop) for run in lot.runs)
+            for run in lot.runs if progress.share == 1 else ():
                 self._count(run.key)
-        share = (progress.epoch - flight.epoch) / (lot.stop - lot.start) if lot.stop > lot.start else 1
-        flight.epoch = progress.epoch
         self._display.observe(progress.metrics.get(self._sweep.context.objective, ()))
-        self._display.advance(share * lot.flops * len(lot.runs))
+        self._display.advance((progress.share - flight.share) * lot.flops * len(lot.runs))
+        flight.share = progress.share
 
     def _on_failure(self, failure: Failed) -> None:
         flight = self._flights.pop(failure.job)

@@ -4,7 +4,7 @@ import functools
 import math
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.settings import Config, values_of
@@ -29,6 +29,7 @@ class Lot:
     stop: int
     cost: Cost
     flops: float  # for one run
+    is_probe: bool
     runs: deque[Run] = field(default_factory=deque)
 
 
@@ -49,18 +50,17 @@ class Packer:
     def waiting_flops(self) -> float:
         return sum(lot.flops * len(lot.runs) for lot in self._lots.values())
 
-    def flops(self, config: Config, steps: float) -> float:
-        return self._cost(values_of(config, self._shape_names)).flops(steps, config["log_every"])
+    def flops(self, config: Config, start: float, stop: float) -> float:
+        return self._cost(values_of(config, self._shape_names)).flops(start, stop)
 
-    def add(self, work: Iterable[tuple[Run, int, int]]) -> None:
-        """Each run with the epochs to train it from and to."""
-        for run, start, stop in work:
+    def add(self, work: Iterable[tuple[Run, int, int, bool]]) -> None:
+        """Each run with the epochs to train it from and to, and whether only its metrics at the end are wanted."""
+        for run, start, stop, is_probe in work:
             shape = values_of(run.config, self._shape_names)
-            if (shape, start, stop) not in self._lots:
-                self._lots[shape, start, stop] = Lot(
-                    shape, start, stop, self._cost(shape), self.flops(run.config, stop - start)
-                )
-            self._lots[shape, start, stop].runs.append(run)
+            if (key := (shape, start, stop, is_probe, bool(run.parent))) not in self._lots:
+                flops = self.flops(run.config, max(start, run.config["epochs"]) if run.parent else start, stop)
+                self._lots[key] = Lot(shape, start, stop, self._cost(shape), flops, is_probe)
+            self._lots[key].runs.append(run)
         self._round_flops = self.waiting_flops
 
     def take(self, kind: str, slots: Mapping[str, int]) -> Lot | None:
@@ -84,7 +84,7 @@ class Packer:
         runs = deque(lot.runs.popleft() for _ in range(min(max(1, size), len(lot.runs))))
         if not lot.runs:
             del self._lots[key]
-        return Lot(lot.shape, lot.start, lot.stop, lot.cost, lot.flops, runs)
+        return replace(lot, runs=runs)
 
     def measured(self, kind: str, pack: Lot, seconds: float) -> None:
         self._speed[kind] = self._speed[kind, pack.shape] = pack.flops * len(pack.runs) / max(seconds, 1e-6)

@@ -1,5 +1,6 @@
 """Reads one mapping of a sweep file, and names the key at fault."""
 
+import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -75,3 +76,29 @@ def settings(catalog: Catalog, value: Any) -> dict[str, Any]:
         with located(name):
             parsed[name] = setting.parse(given)
     return parsed
+
+
+def by_unknown(names: Iterable[str], value: Any, parse: Callable[[Any], Any]) -> dict[str, Any]:
+    """An unknown that differs by region is `a.left: 1` or `a: {left: 1}`; a plain `a: 1` covers all its regions."""
+    valid = list(names)
+    parsed: dict[str, Any] = {}
+    for key, given in mapping(value).items():
+        for name, each in (
+            {f"{key}.{region}": v for region, v in given.items()}.items()
+            if isinstance(given, Mapping)
+            else [(key, given)]
+        ):
+            if not (meant := [full for full in valid if name in (full, full.partition(".")[0])]):
+                raise unknown_name("parameter", name, valid)
+            with located(name):
+                parsed |= dict.fromkeys(meant, parse(each))
+    return parsed
+
+
+def duration(value: Any) -> float:
+    """In seconds."""
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+    parts = re.findall(r"(\d+\.?\d*) ?([smhd]?)", written := str(value).strip())
+    if not re.fullmatch(r"(\d+\.?\d* ?[smhd] ?)+|\d+\.?\d*", written) or not any(float(number) for number, _ in parts):
+        raise InputError(f"expected a time such as 90s, 45m or 1h30m, got {reprlib.repr(value)}")
+    return sum(float(number) * units.get(unit, 1) for number, unit in parts)

@@ -12,7 +12,7 @@ import numpy as np
 from pinnsweep.errors import InputError, located
 from pinnsweep.search import section
 from pinnsweep.search.section import MOST_RUNS, Section
-from pinnsweep.settings import Catalog, Setting
+from pinnsweep.settings import Catalog, Setting, parse_number
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _parse_range(setting: Setting, given: Any) -> Dimension:
     def parse_bounds(value: Any) -> tuple[float, float]:
         if not isinstance(value, (list, tuple)) or len(value) != 2:
             raise InputError("expected [low, high]")
-        low, high = map(setting.parse, value)
+        low, high = (parse_number(end, setting.kind, setting.bounds) for end in value)
         if log and low <= 0 <= high:
             raise InputError(f"a log range cannot reach or cross 0, got [{low:g}, {high:g}]; use `linear`, or a list")
         if not low < high:

@@ -91,7 +91,7 @@ def call(name: str, *args: Any, **kwargs: Any) -> Expr:
     name = _ALIASES.get(name, name)
     if name in _COMPOSITES:
         return lift(_COMPOSITES[name](*args, **kwargs))
-    if name not in _PRIMITIVES or kwargs:
+    if name not in PRIMITIVES or kwargs:
         raise Untraceable(f"torch.{name}")
     return primitive(name, *args)
 
@@ -146,7 +146,7 @@ def _same_type(x: Expr, *args: Any, **kwargs: Any) -> Expr:
 _FOLDED: dict[str, Callable[..., float]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg,
 }  # fmt: skip
-_PRIMITIVES = {
+PRIMITIVES = {
     *_FOLDED, "div", "lt", "le", "eq", "where", "abs", "sqrt", "exp", "log", "sin", "cos", "tanh", "erf",
     "floor", "detach", *HOST_ONLY,
 }  # fmt: skip

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinnsweep.symbolic.expression import Expr, lift, primitive, symbol
+from pinnsweep.symbolic.expression import PRIMITIVES, Expr, lift, primitive, symbol
 
 Operations = Callable[[str], Callable[..., Any]]
 ARITHMETIC: Mapping[str, Callable[..., Any]] = {
@@ -71,15 +71,43 @@ class Program:
                 values.append(ops(op)(*(values[arg] for arg in args)))
         return [values[output] for output in self.outputs]
 
-    def evaluate(self, inputs: Mapping[Hashable, Any]) -> list[np.ndarray]:
+    def evaluate(self, inputs: Mapping[Any, Any]) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
-            return self.run(inputs.__getitem__, np.float64, _numpy_operation)
+            return self.run(inputs.__getitem__, np.float64, numpy_operation)
+
+    def apply(self, read: Callable[[Any], Any], like: Any) -> list[Any]:
+        """On tensors shaped like `like`, or on the symbols that stand for them."""
+        if isinstance(like, Expr):
+            return self.run(read, lift, lambda op: functools.partial(primitive, op))
+        return self.run(read, functools.partial(like.new_full, like.shape), torch_operation)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Program:
+        """From `dataclasses.asdict`, by way of JSON."""
+
+        def frozen(value: Any) -> Any:
+            return tuple(map(frozen, value)) if isinstance(value, (list, tuple)) else value
+
+        steps = tuple(Step(*frozen(step)) for step in record["steps"])
+        if not {step.op for step in steps} <= {*PRIMITIVES, "pow", "input", "number"}:
+            raise ValueError("a stored formula has an unknown operation")
+        return cls(steps, tuple(record["outputs"]))
 
     def rewritten(self, replacements: Mapping[str, Callable[..., Expr]]) -> Program:
         return Program.of(self.run(symbol, lift, lambda op: replacements.get(op, functools.partial(primitive, op))))
 
 
-def _numpy_operation(op: str) -> Callable[..., Any]:
+def torch_operation(op: str) -> Callable[..., Any]:
+    if op in ARITHMETIC:
+        return ARITHMETIC[op]
+    if op in ("lt", "le", "eq"):
+        return lambda a, b: getattr(a, op)(b).to(a.dtype)
+    if op == "where":
+        return lambda condition, chosen, otherwise: chosen.where(condition != 0, otherwise)
+    return lambda first, *others: getattr(first, op)(*others)
+
+
+def numpy_operation(op: str) -> Callable[..., Any]:
     if op in ARITHMETIC:
         return ARITHMETIC[op]
     if op in ("lt", "le", "eq"):

@@ -13,6 +13,6 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def keyed_runs(fingerprint: str, catalog: Catalog, config: Config, seeds: Iterable[int]) -> list[Run]:
+def keyed_runs(fingerprint: str, catalog: Catalog, config: Config, seeds: Iterable[int], parent: str = "") -> list[Run]:
     settings = digest(catalog.keyed(config))
-    return [Run(digest([fingerprint, settings, seed]), config, seed) for seed in seeds]
+    return [Run(digest([fingerprint, settings, seed, parent]), config, seed, parent) for seed in seeds]

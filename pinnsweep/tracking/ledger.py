@@ -1,7 +1,8 @@
 """One sweep's ledger: its plans and segments together, and the status of each run that follows from them."""
 
+import dataclasses
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,16 @@ import numpy as np
 import pyarrow as pa
 
 from pinnsweep.errors import InputError, unknown_name
-from pinnsweep.settings import Config, constants_of
+from pinnsweep.problems.formulation import Case
+from pinnsweep.problems.frame import Frame
+from pinnsweep.settings import last_epoch
 from pinnsweep.tracking.files import Damaged, read_table, write_atomically, write_table
 from pinnsweep.tracking.keys import digest
 from pinnsweep.tracking.plans import Plan, Request
 from pinnsweep.tracking.segments import SegmentLog
+from pinnsweep.training.model import Model
 from pinnsweep.training.pack import Run
+from pinnsweep.training.view import Scaling
 
 FORMAT_VERSION = 1
 SUMMARY_INDEX = "summary.json"
@@ -89,20 +94,37 @@ class Ledger:
         except Damaged:
             return False
 
-    def keep_reference(self, config: Config, evaluate: Callable[[], Mapping[str, np.ndarray]]) -> None:
-        """Store the exact fields of a config's case on the scoring grid, so that a report needs no code."""
-        if not (path := self._reference_path(config)).exists():
-            write_table(path, pa.table(dict(evaluate())))
+    def keep_case(self, case: Case, scaling: Scaling) -> None:
+        """A case's scales are found once, so that every run of it, and every stretch of a run, has the same."""
+        content = json.dumps(dataclasses.asdict(scaling)).encode()
+        write_atomically(
+            self._case_file("scalings", self.plan, case).with_suffix(".json"), lambda file: file.write(content)
+        )
 
-    def reference(self, config: Config) -> dict[str, np.ndarray]:
+    def scaling(self, plan: Plan, case: Case) -> Scaling | None:
         try:
-            table = read_table(self._reference_path(config))
+            return Scaling(**json.loads(self._case_file("scalings", plan, case).with_suffix(".json").read_bytes()))
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def keep_reference(self, case: Case, values: Mapping[str, np.ndarray]) -> None:
+        """The exact solution on the scoring grid, so that a report needs no code."""
+        write_table(self._reference_file(case), pa.table(dict(values)))
+
+    def reference(self, case: Case) -> dict[str, np.ndarray]:
+        try:
+            table = read_table(self._reference_file(case))
         except Damaged:
             return {}
         return {name: table[name].to_numpy() for name in table.column_names}
 
-    def _reference_path(self, config: Config) -> Path:
-        return self.folder / "references" / f"{digest([self.plan.sweep['fingerprint'], constants_of(config)])}.parquet"
+    def _reference_file(self, case: Case) -> Path:
+        return self._case_file("references", self.plan, Case(case.constants)).with_suffix(".parquet")
+
+    def _case_file(self, kind: str, plan: Plan, case: Case) -> Path:
+        return (
+            self.folder / kind / digest([plan.sweep["fingerprint"], dict(case.constants), case.noise, case.data_seed])
+        )
 
     def summary(self) -> dict[str, Any]:
         """What the folder `summary` holds, if it is complete."""
@@ -128,10 +150,17 @@ class Ledger:
     def result_at(self, request: Request) -> Result:
         """As the run stood at the requested epoch, however far it has been trained since."""
         now = self.result(Use(request.run, [], request.variant, False))
-        if now.epoch < request.until or (now.epoch == request.until and now.status == "diverged"):
+        if now.epoch < request.until or (now.epoch == request.until and now.status in ("finished", "diverged")):
             return now
-        metrics = self.segments.metrics(request.run.key, request.until)
-        return Result(request.run, [], request.variant, "finished", request.until, metrics, "", now.seconds)
+        metrics = self.segments.metrics_at(request.run.key, request.until)
+        status = "finished" if metrics else "unfinished"
+        return Result(request.run, [], request.variant, status, request.until, metrics or {}, "", now.seconds)
+
+    def model(self, run: Run) -> Model:
+        scaling = self.scaling(self.plan, Case.of(run.config))
+        if scaling is None:
+            raise Damaged(self._case_file("scalings", self.plan, Case.of(run.config)).with_suffix(".json"))
+        return Model(Frame.from_record(self.plan.sweep["frame"]), run.config, scaling, self.segments.weights(run.key))
 
     def _require_known_format(self) -> None:
         path = self.folder / "format.json"
@@ -155,7 +184,7 @@ def uses_of(plan: Plan, stages: Iterable[str] | None = None) -> dict[str, Use]:
             request.run.key: (position, request) for position, each in enumerate(plan.rounds[stage]) for request in each
         }
         for key, (position, request) in latest.items():
-            passed_over = position + 1 < len(plan.rounds[stage]) and request.until < request.run.config["epochs"]
+            passed_over = position + 1 < len(plan.rounds[stage]) and request.until < last_epoch(request.run.config)
             use = uses.setdefault(key, Use(request.run, [], "", True))
             use.stages.append(stage)
             use.variant = use.variant or request.variant

@@ -32,7 +32,9 @@ def relocate_artifacts(store: Store) -> None:
 
 
 def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)\S*@", "***@", text)
+    return re.sub(
+        r"(?<=://)\S*@|(?<=[?&])\w*(?:token|password|secret|key)\w*=[^\s&'\"]*", "***", text, flags=re.IGNORECASE
+    )
 
 
 class Mirror:
@@ -54,13 +56,16 @@ class Mirror:
                 start_new_session=True,
             )
 
-    def finish(self) -> str | None:
+    def finish(self, seconds: float | None = None) -> str | None:
         """Wait for it to catch up. Returns the cause if it could not."""
         assert self._process.stdin and self._process.stdout
-        if self._process.poll() is None:
+        with contextlib.suppress(BrokenPipeError):
             os.write(self._process.stdin.fileno(), b"finish\n")
-        cause = self._process.stdout.read().strip()
-        return None if self._process.wait() == 0 else cause or f"see {self.log}"
+        try:
+            status = self._process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return "the time limit came first"
+        return None if status == 0 else self._process.stdout.read().strip() or f"see {self.log}"
 
     def __enter__(self) -> "Mirror":
         return self

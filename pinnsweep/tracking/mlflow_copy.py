@@ -4,6 +4,7 @@ A run is found again by its key, in a tag. Another tag, written last, says how f
 that is cut short is repeated with the same timestamps, which MLflow takes as the same points.
 """
 
+import re
 import sqlite3
 import sys
 from collections.abc import Sequence
@@ -15,10 +16,16 @@ import numpy as np
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag, ViewType
 
+from pinnsweep.problems.formulation import Case
+from pinnsweep.problems.frame import Frame
+from pinnsweep.settings import AUTO
 from pinnsweep.tracking.ledger import Ledger, Result
 from pinnsweep.tracking.mirror import local_uri, relocate_artifacts
+from pinnsweep.tracking.plans import Plan
 from pinnsweep.tracking.segments import History
 from pinnsweep.tracking.store import Store
+from pinnsweep.training.pack import Run
+from pinnsweep.training.view import affine_layer, network_for
 
 KEY_TAG, COPIED_TAG = "pinnsweep.key", "pinnsweep.copied"
 _STATUS = {
@@ -60,7 +67,8 @@ class MlflowCopy:
         if self._database:
             self._database.close()
 
-    def copy(self, ledger: Ledger, result: Result, sweep: dict[str, Any], varied: Sequence[str]) -> None:
+    def copy(self, ledger: Ledger, result: Result, plan: Plan, varied: Sequence[str]) -> None:
+        sweep = plan.sweep
         run, stages = result.run, ",".join(result.stages)
         mark, status = f"{result.epoch} {result.status} {stages}", _STATUS[result.status]
         copy = self._copies.get(run.key)
@@ -77,7 +85,7 @@ class MlflowCopy:
                 self._experiment, int(1000 * started), {KEY_TAG: run.key}, _run_name(result, varied)
             )
             copy = self._copies[run.key] = _Copy(created.info.run_id, "", "RUNNING")
-        params = {} if copy.mark else {**run.config, "seed": run.seed, "problem": sweep["problem"]}
+        params = {} if copy.mark else _described(ledger, plan, run)
         tags = {"stage": stages, "status": result.status, "variant": result.variant, "reason": result.reason[:5000]}
         tags |= {"device": tip.device, "executor": tip.executor, "fingerprint": sweep["fingerprint"]}
         self._client.log_batch(copy.run_id, self._log_history(copy.run_id, history), _params(params))
@@ -122,12 +130,19 @@ class MlflowCopy:
         values right. The others are inserted directly, several times faster.
         """
         epochs, stamps = history.epochs.tolist(), (1000 * history.times).astype(np.int64).tolist()
+        # An interval exists only at the end of a run.
+        metrics = {name: values for name, values in history.metrics.items() if not name.startswith("ci_")}
+        final = [
+            Metric(name, float(values[-1]), stamps[-1], epochs[-1])
+            for name, values in history.metrics.items()
+            if name not in metrics and epochs and np.isfinite(values[-1])
+        ]
         direct = len(epochs) - 1 if self._database and epochs else 0
         if self._database and direct:
             largest = sys.float_info.max
             rows = [
                 (name, value, stamp, epoch, is_nan, run_id)
-                for name, values in history.metrics.items()
+                for name, values in metrics.items()
                 for value, stamp, epoch, is_nan in zip(
                     np.nan_to_num(values, nan=0, posinf=largest).tolist(),
                     stamps,
@@ -141,9 +156,9 @@ class MlflowCopy:
                     "VALUES (?, ?, ?, ?, ?, ?)",
                     rows,
                 )
-        return [
+        return final + [
             Metric(name, value, stamp, epoch)
-            for name, values in history.metrics.items()
+            for name, values in metrics.items()
             for value, stamp, epoch in zip(values[direct:].tolist(), stamps[direct:], epochs[direct:])
         ]
 
@@ -168,6 +183,21 @@ class MlflowCopy:
                 copies[tags.get(KEY_TAG)] = _Copy(info.run_id, tags.get(COPIED_TAG, ""), info.status, deleted)
             if not (token := page.token):
                 return copies
+
+
+def _described(ledger: Ledger, plan: Plan, run: Run) -> dict[str, Any]:
+    """A run's settings, and what follows from them: its size, and the scales that `auto` came to."""
+    frame, config = Frame.from_record(plan.sweep["frame"]), run.config
+    params = {
+        **config,
+        "seed": run.seed,
+        "problem": plan.sweep["problem"],
+        "parameters": network_for(frame, config).parameters,
+    }
+    if config["scaling"] == AUTO and (scaling := ledger.scaling(plan, Case.of(config))):
+        params |= {f"auto.{name.rstrip('.')}": value for name, value in affine_layer(frame, config, scaling).items()}
+        params |= {"auto.scale_" + ".".join(re.findall(r"\w+", label)): sizes for label, sizes in scaling.terms.items()}
+    return params | ({"parent": run.parent} if run.parent else {})
 
 
 def _params(params: dict[str, Any]) -> list[Param]:

@@ -1,9 +1,11 @@
 """The process that feeds MLflow. It ends when told to and caught up, or at once if the driver dies."""
 
 import contextlib
+import logging
 import os
 import sys
 import threading
+from typing import Any
 
 import filelock
 
@@ -40,9 +42,9 @@ def _follow(ledger: Ledger, copy: MlflowCopy, finishing: threading.Event) -> Non
             for plan in changed or plans[-1:]:  # a run belongs to the latest plan that used it
                 uses |= _described_uses(plan)
             stale, changed = {*segments.chains, *segments.failures}, []
-        for key in segments.in_written_order(stale & uses.keys()):
+        for key in segments.in_written_order(stale & uses.keys() & {*segments.chains, *segments.failures}):
             use, plan, varied = uses[key]
-            copy.copy(ledger, ledger.result(use), plan.sweep, varied)
+            copy.copy(ledger, ledger.result(use), plan, varied)
             copy.update_statistics(False)
         if final:
             copy.update_statistics(True)
@@ -57,9 +59,16 @@ def _watch_driver(finishing: threading.Event) -> None:
     os._exit(1)
 
 
+def _record_without_credentials(*arguments: Any, **keywords: Any) -> logging.LogRecord:
+    record = logging.LogRecord(*arguments, **keywords)
+    record.msg, record.args, record.exc_info = without_credentials(record.getMessage()), None, None
+    return record
+
+
 def main() -> int:
     store, name, uri = Store(sys.argv[1]), sys.argv[2], os.environ[URI_VARIABLE] or None
     finishing = threading.Event()
+    logging.setLogRecordFactory(_record_without_credentials)
     threading.Thread(target=_watch_driver, args=(finishing,), daemon=True).start()
     with filelock.FileLock(store.sweep_folder(name) / "mlflow.lock"):
         while True:
@@ -71,7 +80,7 @@ def main() -> int:
                     _follow(store.read(name), copy, finishing)
                 return 0
             except Exception as error:
-                cause = without_credentials(f"{type(error).__name__}: {error}")
+                cause = without_credentials(f"{type(error).__name__}: {error}")[:2000]
                 print(cause, file=sys.stdout if is_last_try else sys.stderr, flush=True)
                 if is_last_try:
                     return 1

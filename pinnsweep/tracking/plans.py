@@ -64,6 +64,7 @@ class Plan:
             "key": [request.run.key for request in requests],
             "config": [encoded[id(request.run.config)] for request in requests],
             "seed": [request.run.seed for request in requests],
+            "parent": [request.run.parent for request in requests],
             "until": [request.until for request in requests],
             "variant": [request.variant for request in requests],
         }
@@ -86,9 +87,9 @@ class Plan:
     def _read(self, path: Path) -> None:
         columns = read_table(path).to_pydict()
         parse = functools.cache(json.loads)  # a config's seeds share one dict
-        rows = zip(*(columns[name] for name in ("key", "config", "seed", "until", "variant")))
+        rows = zip(*(columns[name] for name in ("key", "config", "seed", "parent", "until", "variant")))
         requests = [
-            Request(Run(key, parse(config), seed), until, variant) for key, config, seed, until, variant in rows
+            Request(Run(key, parse(config), *origin), until, variant) for key, config, *origin, until, variant in rows
         ]
         rounds, position = self.rounds[columns["stage"][0]], columns["round"][0]
         if position <= len(rounds):

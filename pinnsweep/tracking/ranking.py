@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pinnsweep.settings import SETTINGS, Config, values_of
+from pinnsweep.settings import SETTINGS, Config, last_epoch, sortable, values_of
 from pinnsweep.tracking.ledger import Ledger, Result
 
 _UNKEYED = {setting.name for setting in SETTINGS if not setting.keyed}
@@ -37,10 +37,19 @@ class Standing:
         return next(each for each in ("failed", "diverged", "unfinished", "pruned", "finished") if each in statuses)
 
     def order(self) -> tuple[Any, ...]:
-        """Lost seeds count first, so that a config cannot win by losing its bad ones; then training left undone."""
-        undone = 0 if self.failed else max(1 - (each.epoch + 1) / (self.config["epochs"] + 1) for each in self.results)
-        lost = self.failed / len(self.results)
-        return lost, not self.values, self.passed_over, undone, self.mean if self.values else 0
+        """Among configs that got equally far, lost seeds count first: none can win by losing its bad ones."""
+        kept = (each.epoch for each in self.results if each.status not in ("diverged", "failed"))
+        undone = 1 - (min(kept, default=0) + 1) / (last_epoch(self.config) + 1)
+        return (
+            not self.values,
+            undone,
+            self.passed_over,
+            self.failed / len(self.results),
+            self.mean if self.values else 0,
+        )
+
+    def best_run(self, objective: str) -> Result:
+        return next(each for each in self.results if each.metrics.get(objective) == min(self.values))
 
 
 def _identity(config: Config) -> tuple[Any, ...]:
@@ -81,7 +90,11 @@ def rank_sweep(ledger: Ledger, stages: Sequence[str] | None = None) -> list[list
     chosen = [stage for stage in sweep["stages"] if stages is None or stage["name"] in stages]
     replicates = [index for index, each in enumerate(chosen) if each["method"] == "replicate" and each["name"] in done]
     names, cut = [stage["name"] for stage in chosen], max(replicates, default=0)
-    earlier, later = (standings(ledger.results(part), sweep["objective"]) for part in (names[:cut], names[cut:]))
+    searched, objective = ledger.results(names[:cut]), sweep["objective"]
+    replicated = {_identity(result.run.config) for result in ledger.results(names[cut : cut + 1])} if cut else set()
+    lucky = {result.run.key for result in searched if _identity(result.run.config) in replicated} if cut else set()
+    earlier = standings(searched, objective)
+    later = standings((result for result in ledger.results(names[cut:]) if result.run.key not in lucky), objective)
     judged = {_identity(standing.config) for standing in later} if earlier else set()
     passed_over = [replace(each, passed_over=True) for each in earlier if _identity(each.config) not in judged]
     return _by_case(later + passed_over, sweep["cases"])
@@ -91,4 +104,10 @@ def _by_case(everything: list[Standing], case_names: Sequence[str]) -> list[list
     cases: dict[tuple[Any, ...], list[Standing]] = {}
     for standing in everything:
         cases.setdefault(values_of(standing.config, case_names), []).append(standing)
-    return [sorted(cases[case], key=Standing.order) for case in sorted(cases)]
+    return [sorted(cases[case], key=Standing.order) for case in sorted(cases, key=sortable)]
+
+
+def misfit(result: Result) -> float:
+    """The sum, over measured quantities and regions, of the mean square difference from the observations."""
+    parts = [value for name, value in result.metrics.items() if name.startswith("loss_data_")]
+    return math.fsum(parts) if result.status == "finished" else math.nan

@@ -49,6 +49,7 @@ class History(NamedTuple):
 class SegmentLog:
     """`chains` gives each run's segments from epoch 0 without a gap; `failures` the runs whose last try failed.
 
+    A probe is a run trained again up to an epoch that it had passed without logging; only its metrics count.
     index.parquet only saves opening every file; it is rebuilt if it is missing or damaged.
     """
 
@@ -56,6 +57,7 @@ class SegmentLog:
         self._folder, self._states, self._index = folder / "segments", folder / "states", folder / "index.parquet"
         self.chains: dict[str, list[Entry]] = {}
         self.failures: dict[str, Entry] = {}
+        self._probes: dict[tuple[str, int], Entry] = {}
         self.damaged: list[Path] = []
         self._entries: list[Entry] = []
         self._last_file = self._unindexed = 0
@@ -92,17 +94,20 @@ class SegmentLog:
             write_table(self._index, pa.table(dict(zip(Entry._fields, map(list, zip(*self._entries))))))
             self._unindexed = 0
 
-    def metrics(self, key: str, epoch: float = np.inf) -> dict[str, float]:
-        """At the run's last log point that is not after `epoch`."""
-        chain = self.chains.get(key, [])
-        for entry in reversed(chain):
-            if entry.last and entry.stop <= epoch:
+    def metrics(self, key: str) -> dict[str, float]:
+        """At the run's last log point."""
+        return next((json.loads(entry.last) for entry in reversed(self.chains.get(key, [])) if entry.last), {})
+
+    def metrics_at(self, key: str, epoch: int) -> dict[str, float] | None:
+        for entry in self.chains.get(key, []):
+            if entry.last and entry.stop == epoch and entry.outcome != "paused":
                 return json.loads(entry.last)
-            if entry.last and entry.start <= epoch:
+            if entry.last and entry.start <= epoch <= entry.stop:
                 history = self._history([entry])
-                if (position := np.searchsorted(history.epochs, epoch, "right")) > 0:
-                    return {name: float(values[position - 1]) for name, values in history.metrics.items()}
-        return {}
+                for position in np.flatnonzero(history.epochs == epoch):
+                    return {name: float(values[position]) for name, values in history.metrics.items()}
+        probe = self._probes.get((key, epoch))
+        return json.loads(probe.last) if probe else None
 
     def history(self, key: str, after: int = -1) -> History:
         history = self._history([entry for entry in self.chains.get(key, []) if entry.stop > after and entry.last])
@@ -124,6 +129,8 @@ class SegmentLog:
 
     def state(self, keys: Sequence[str]) -> State:
         """Raises Damaged, after which the runs of that file start afresh."""
+        if any(key not in self.chains for key in keys):  # found damaged for an earlier pack
+            raise Damaged(self._states)
         rows: dict[str, np.ndarray] = {}
         for number in {self.chains[key][-1].file for key in keys}:
             tips = [self.chains[key][-1] for key in keys if self.chains[key][-1].file == number]
@@ -145,6 +152,8 @@ class SegmentLog:
             before = [earlier for earlier in chain if earlier.stop <= entry.start] if entry.start else []
             if entry.outcome == "failed":
                 self.failures[entry.key] = entry
+            elif entry.outcome == "probe":
+                self._probes[entry.key, entry.stop] = entry
             elif entry.start == (before[-1].stop if before else 0):  # otherwise what led up to it is lost
                 if chain:
                     self._paused.get(chain[-1].file, set()).discard(entry.key)
@@ -218,6 +227,7 @@ def _segment_table(segments: Sequence[Segment], fingerprint: str) -> pa.Table:
             "key": [segment.run.key for segment in segments],
             "seed": [segment.run.seed for segment in segments],
             "config": [json.dumps(segment.run.config) for segment in segments],
+            "parent": [segment.run.parent for segment in segments],
             "fingerprint": [fingerprint] * len(segments),
             **{name: [getattr(segment, name) for segment in segments] for name in copied},
             "written_at": [time.time()] * len(segments),

@@ -1,69 +1,79 @@
 """The metrics of a pack at a log point."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
+from pinnsweep.errors import InputError
 from pinnsweep.models.batch import Batch
 from pinnsweep.models.executor import Executor
 from pinnsweep.problems.formulation import Formulation
-from pinnsweep.training.batches import BatchMaker
+from pinnsweep.training.batches import BatchMaker, Group
 from pinnsweep.training.pack import Run
+
+_TABLE_COLUMNS = ("run", "stage", "seed", "status", "variant", "epoch", "seconds", "reason", "parameters")
 
 
 def metric_names(formulation: Formulation) -> list[str]:
-    fields = formulation.scored_fields
-    errors = ["l2", "l2_stacked", *(f"{kind}_{field}" for kind in ("l2", "max_err") for field in fields)]
-    return [*(errors if fields else []), "val_loss", "loss", *(f"loss_{term.name}" for term in formulation.terms)]
+    unknowns = list(formulation.frame.unknowns)
+    kinds = ("l2", "max_err", *(["mse"] if unknowns else []))
+    names = [*(["l2", "l2_stacked"] if formulation.scored_fields else [])]
+    names += [f"{kind}_{name}" for kind in kinds for name in formulation.scored]
+    names += ["val_loss", "loss", *(f"loss_{name}" for name in formulation.term_names)]
+    names += [*unknowns, *(f"ci_{name}" for name in unknowns if formulation.evidence.observations)]
+    for name in (name for name in names if names.count(name) > 1 or name in (*_TABLE_COLUMNS, *formulation.catalog)):
+        raise InputError(f"'{name}' would name two columns of the results; rename the unknown or field behind it")
+    return names
 
 
 class Scorer:
-    """Owns a pack's batches, the trained ones first, and reads its metrics off them."""
+    """Owns the batches that only score a pack, and reads its metrics off an executor."""
 
     def __init__(self, maker: BatchMaker, runs: Sequence[Run]) -> None:
-        self._formulation = maker.formulation
-        self._training, validation = maker.training(runs), maker.validation(runs)
-        self.trained = len(self._training)
-        self.batches: list[Batch] = [*(batch for _, batch in self._training), *validation]
-        self._validation = range(self.trained, len(self.batches))
-        if fields := self._formulation.scored_fields:
-            scoring = maker.scoring(runs)
-            self.batches.append(scoring)
-            squares = [(scoring.columns[f"exact.{field}"] ** 2).mean(1) for field in fields]
-            self._reference_squares = np.stack(squares, axis=1)[scoring.draw]
+        self._formulation, self._runs = maker.formulation, len(runs)
+        self.names = metric_names(maker.formulation)
+        self._validation, self._scorings = (
+            maker.validation(runs),
+            maker.scoring(runs) if maker.formulation.scored else [],
+        )
+        unknowns = [maker.unknowns(runs)] if maker.frame.unknowns else []
+        self.batches = [*self._validation, *(scoring.batch for scoring in self._scorings), *unknowns]
 
-    def measure(self, executor: Executor) -> dict[str, np.ndarray]:
+    def measure(self, executor: Executor, training: Sequence[tuple[Group, Batch]]) -> np.ndarray:
+        """[runs, metrics]. The executor holds the training batches, then ours."""
+        metrics: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(self._runs))
         with np.errstate(all="ignore"):
-            metrics = self._losses(executor) | self._errors(executor)
-            metrics["val_loss"] = np.sum(
-                [(self.batches[index].weights * executor.norms(index)[0]).sum(1) for index in self._validation], 0
-            )
-        return {name: metrics[name] for name in metric_names(self._formulation)}
+            for index, (group, batch) in enumerate(training):
+                squares, _ = executor.norms(index)
+                metrics["loss"] += (batch.weights * squares).sum(1)
+                ends = np.cumsum([len(term.needs.components) for term in group.terms])
+                for term, part in zip(group.terms, np.split(squares, ends, axis=1)):
+                    metrics[f"loss_{term.name}"] += part.sum(1)
+            for index, batch in enumerate(self._validation, len(training)):
+                metrics["val_loss"] += (batch.weights * executor.norms(index)[0]).sum(1)
+            metrics |= self._errors(executor, len(training) + len(self._validation))
+        if unknowns := self._formulation.frame.unknowns:
+            metrics |= zip(unknowns, executor.residuals(len(training) + len(self.batches) - 1)[..., 0].T)
+        return np.stack([metrics.get(name, np.full(self._runs, np.nan)) for name in self.names], axis=1)
 
-    def _losses(self, executor: Executor) -> dict[str, np.ndarray]:
-        losses = {"loss": np.zeros(len(self.batches[0].draw))}
-        for index, (terms, batch) in enumerate(self._training):
-            squares, _ = executor.norms(index)
-            losses["loss"] += (batch.weights * squares).sum(1)
-            ends = np.cumsum([len(term.components) for term in terms])
-            for term, part in zip(terms, np.split(squares, ends, axis=1)):
-                losses[f"loss_{term.name}"] = part.sum(1)
-        return losses
-
-    def _errors(self, executor: Executor) -> dict[str, np.ndarray]:
-        fields = self._formulation.scored_fields
-        if not fields:
-            return {}
-        squares, largest = executor.norms(len(self.batches) - 1)
-        relative = _relative(squares, self._reference_squares)
-        return {
-            "l2": np.sqrt((relative**2).mean(1)),
-            "l2_stacked": _relative(squares.sum(1), self._reference_squares.sum(1)),
-            **{f"l2_{field}": values for field, values in zip(fields, relative.T)},
-            **{f"max_err_{field}": values for field, values in zip(fields, largest.T)},
-        }
+    def _errors(self, executor: Executor, first: int) -> dict[str, np.ndarray]:
+        names, fields = self._formulation.scored, len(self._formulation.scored_fields)
+        squares, largest, known, reference = np.zeros((4, self._runs, len(names)))
+        for index, scoring in enumerate(self._scorings, first):
+            columns, (mean, most) = list(map(names.index, scoring.names)), executor.norms(index)
+            squares[:, columns] += mean * scoring.batch.points
+            largest[:, columns] = np.maximum(largest[:, columns], most)
+            known[:, columns] += scoring.known
+            reference[:, columns] += scoring.reference_squares
+        tables = {"l2": _relative(squares, reference, known), "max_err": largest, "mse": squares / known}
+        errors = {f"{kind}_{name}": column for kind, table in tables.items() for name, column in zip(names, table.T)}
+        if fields:  # they come before the observables
+            errors["l2"] = np.sqrt((tables["l2"][:, :fields] ** 2).mean(1))
+            errors["l2_stacked"] = _relative(*(table[:, :fields].sum(1) for table in (squares, reference, known)))
+        return errors
 
 
-def _relative(squares: np.ndarray, reference_squares: np.ndarray) -> np.ndarray:
+def _relative(squares: np.ndarray, reference_squares: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Against a reference that is zero everywhere, the error is absolute."""
-    return np.sqrt(squares / np.where(reference_squares > 0, reference_squares, 1))
+    return np.sqrt(squares / np.where(reference_squares > 0, reference_squares, points))

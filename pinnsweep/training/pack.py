@@ -1,14 +1,17 @@
 """What goes to a worker, and what comes back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from pinnsweep.models.adam import State
+from pinnsweep.problems.formulation import Case
 from pinnsweep.settings import Config
+from pinnsweep.training.view import Scaling
 
-Outcome = Literal["paused", "finished", "diverged", "failed"]
+Outcome = Literal["paused", "finished", "diverged", "failed", "probe"]
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Run:
     key: str
     config: Config
     seed: int
+    parent: str = ""  # the key of the run that this one polishes
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,8 @@ class Pack:
     runs: tuple[Run, ...]
     start: int
     stop: int
-    state: State | None = None  # at `start`, unless that is 0
+    state: State | None = None  # at `start`, unless that is 0; for runs with a parent, the parent's
+    scalings: Mapping[Case, Scaling] = field(default_factory=dict)  # any that it lacks are found by the worker
 
 
 @dataclass(frozen=True)
@@ -48,8 +53,9 @@ class Segment:
 
 @dataclass(frozen=True)
 class Progress:
-    """A pack has reached an epoch. It carries segments now and then, and at the end."""
+    """How far a pack has come. It carries segments now and then, and at the end."""
 
-    epoch: int
+    share: float  # of its work
     segments: list[Segment]
     metrics: dict[str, np.ndarray]  # by run, at the latest log point
+    last: bool = False

@@ -1,66 +1,105 @@
-"""The size that each residual has when the fields have their natural size, from the problem alone.
+"""A first guess at each field's size, and the size of each residual, from the problem alone.
 
-A field is as large as it must be to balance whatever drives it: a boundary value, a source, or a field whose
-size is already known. The exact solution plays no part.
+A field is as large as it must be to balance whatever drives it: a boundary value, a source, a measurement, or a
+field whose size is already known.
 """
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from pinnsweep.problems.formulation import Formulation, Term
-from pinnsweep.problems.geometry import even_points
+from pinnsweep.problems.formulation import Case, Formulation
+from pinnsweep.problems.terms import Derivative, Term
+
+Sizes = Mapping[tuple[str, str], float | np.ndarray]  # by field and region
 
 _POINTS = 64
-_CANDIDATES = 10.0 ** np.arange(-24, 24.01, 0.125)[:, None]
+_LEVELS = np.array(sorted(np.linspace(-2, 2, 201).round(9), key=abs))  # in units of a size; ties go to zero
+_CANDIDATES = 10.0 ** np.arange(-24, 24.01, 0.25)[:, None]
 
 
-def residual_scales(formulation: Formulation, constants: Mapping[str, float]) -> dict[str, np.ndarray]:
-    """By term, one scale per component."""
-    probes = {term.name: _Probe(formulation, term, constants) for term in formulation.terms}
-    sizes: dict[str, float] = {}
-    while missing := [field for field in formulation.problem.fields if field not in sizes]:
-        balances = {
-            field: [size for probe in probes.values() for size in probe.balances(field, sizes)] for field in missing
-        }
+def balanced_sizes(formulation: Formulation, case: Case) -> dict[tuple[str, str], float]:
+    probes, regions = [Probe(formulation, term, case) for term in formulation.terms], formulation.frame.regions
+    sizes: dict[tuple[str, str], float] = {}
+    while missing := [field for field in formulation.frame.fields if (field, next(iter(regions))) not in sizes]:
+        balances = {field: [size for probe in probes for size in probe.balances(field, sizes)] for field in missing}
         # A field must meet the largest of the stated values, but follows the tightest of its couplings.
         found = {field: (min if sizes else max)(found) for field, found in balances.items() if found}
-        sizes |= found or {missing[0]: 1.0}
-    scales = {name: _rms(probe.residuals(sizes))[:, 0] for name, probe in probes.items()}
-    return {name: np.where(scale > 0, scale, 1.0) for name, scale in scales.items()}
+        sizes |= {(field, region): size for field, size in (found or {missing[0]: 1.0}).items() for region in regions}
+    return sizes
 
 
-def _rms(residuals: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        squares = residuals**2
+def levels(probes: list["Probe"], sizes: Mapping[tuple[str, str], float]) -> dict[str, float]:
+    """For each field, the constant that best meets the conditions. Many residuals are undefined far from it."""
+    conditions, found = [probe for probe in probes if probe.term.kind in ("condition", "data")], {}
+    for field, size in {field: size for (field, _), size in sizes.items()}.items():
+        trials = size * _LEVELS
+        misfits = np.zeros(len(trials))
+        for probe in conditions:
+            flat = {
+                key: trials[:, None, None] * (key[1] == field and not any(key[2]))
+                for key in probe.term.needs.derivatives
+            }
+            own = rms(probe.residuals(probe.magnitudes({}), flat))
+            own = own[np.ptp(own, axis=1) > 0]  # the components that the field's value enters
+            misfits += ((own / np.ptp(own, axis=1, keepdims=True)) ** 2).sum(0)
+        found[field] = float(trials[misfits.argmin()])
+    return found
+
+
+def rms(values: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        squares = values**2
     return np.sqrt(np.where(np.isfinite(squares), squares, 0).mean(-1))
 
 
-class _Probe:
-    """Feeds a term random fields that vary by half a wave across the domain."""
+class Probe:
+    """Feeds a term random fields that vary by half a wave across their region."""
 
-    def __init__(self, formulation: Formulation, term: Term, constants: Mapping[str, float]) -> None:
-        self._formulation, self._term, self._constants = formulation, term, constants
-        self._points = even_points(term.place, _POINTS)
-        wavenumbers = np.pi / np.ptp(formulation.problem.box, axis=1)
+    def __init__(self, formulation: Formulation, term: Term, case: Case) -> None:
+        self._formulation, self.term, self._case = formulation, term, case
+        self.points = formulation.fixed_points(term, term.count(_POINTS, _POINTS))
         generator = np.random.default_rng(0)
-        self._shapes = {}
-        for field, orders in sorted(term.derivatives):
-            noise = generator.normal(size=(1, _POINTS))
+        self._noise, self._wavenumbers = {}, {}
+        for key in sorted(term.needs.derivatives):
+            side, _, orders = key
+            noise = generator.normal(size=(1 + _POINTS // self.points.shape[1], self.points.shape[1]))
             # Values stay positive, for the sake of logarithms and roots.
-            self._shapes[field, orders] = np.prod(wavenumbers**orders) * (noise if any(orders) else abs(noise))
+            self._noise[key] = (noise if any(orders) else abs(noise))[None]
+            self._wavenumbers[key] = np.prod(
+                (np.pi / np.ptp(formulation.frame.regions[term.regions[side]], axis=1)) ** orders
+            )
 
-    def residuals(self, sizes: Mapping[str, float | np.ndarray]) -> np.ndarray:
-        derivatives = {key: sizes.get(key[0], 0.0) * shape for key, shape in self._shapes.items()}
-        return self._formulation.evaluate(self._term, self._points, self._constants, derivatives)
+    def magnitudes(self, sizes: Sizes) -> dict[Derivative, np.ndarray]:
+        return {
+            key: k * np.asarray(sizes.get((key[1], self.term.regions[key[0]]), 0.0))
+            for key, k in self._wavenumbers.items()
+        }
 
-    def balances(self, field: str, known: Mapping[str, float]) -> list[float]:
+    def residuals(
+        self,
+        magnitudes: Mapping[Derivative, np.ndarray],
+        around: Mapping[Derivative, np.ndarray] | None = None,
+        unknowns: Mapping[str, float] | None = None,
+    ) -> np.ndarray:
+        """[components, trials, samples], with a trial for each row of the magnitudes."""
+        values = {
+            key: (around[key] if around else 0) + np.reshape(magnitudes[key], (-1, 1, 1)) * noise
+            for key, noise in self._noise.items()
+        }
+        shape = np.broadcast_shapes(*(each.shape for each in values.values()))
+        flat = {key: np.broadcast_to(each, shape).reshape(-1, shape[-1]) for key, each in values.items()}
+        residuals = self._formulation.evaluate(self.term, self.points, self._case, flat, unknowns)
+        return residuals.reshape(len(residuals), shape[0], -1)
+
+    def balances(self, field: str, known: Sizes) -> list[float]:
         """For each component with a drive, the smallest size at which the field answers it."""
-        without = self.residuals(known)
+        without = self.residuals(self.magnitudes(known))
+        trials = {**known, **{(field, region): _CANDIDATES for region in self.term.regions}}
         with np.errstate(invalid="ignore"):
-            responses = _rms(self.residuals({**known, field: _CANDIDATES}) - without)
+            responses = rms(self.residuals(self.magnitudes(trials)) - without)
         return [
             float(_CANDIDATES[np.argmax(response >= drive), 0])
-            for response, (drive,) in zip(responses, _rms(without))
+            for response, (drive,) in zip(responses, rms(without))
             if drive > 0 and (response >= drive).any()
         ]

@@ -1,120 +1,99 @@
-"""Trains a pack, pausing to log, to report progress and to hand over checkpoints."""
+"""Trains a pack, pausing to report progress and to hand over checkpoints."""
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-import numpy as np
+from pinnsweep.problems.formulation import Case, Formulation
+from pinnsweep.settings import finish_steps, last_epoch
+from pinnsweep.training.adam_phase import AdamPhase
+from pinnsweep.training.batches import BatchMaker
+from pinnsweep.training.cost import cost_of
+from pinnsweep.training.finishing import Finishing
+from pinnsweep.training.journal import Journal
+from pinnsweep.training.metrics import metric_names
+from pinnsweep.training.pack import Pack, Progress, Segment
+from pinnsweep.training.pilot import find_scaling
+from pinnsweep.training.view import Scaling
 
-from pinnsweep.models.adam import State, adam_schedule
-from pinnsweep.models.choice import build_executor
-from pinnsweep.problems.formulation import Formulation
-from pinnsweep.settings import dtype_of
-from pinnsweep.training.batches import BatchMaker, network_of
-from pinnsweep.training.metrics import Scorer
-from pinnsweep.training.pack import Outcome, Pack, Progress, Segment
-
-_MOST_RATES = 2**20  # steps times runs in one call, which bounds the schedule's size
+Pause = Callable[[], None] | None  # brings the journal's weights up to date; None if no checkpoint is possible now
 
 
 class Trainer:
     def __init__(
         self, formulation: Formulation, device: str = "cpu", report_seconds: float = 2, checkpoint_seconds: float = 55
     ) -> None:
-        self.maker, self.device = BatchMaker(formulation), device
+        self.formulation, self.device = formulation, device
+        self.maker = BatchMaker(formulation, self.scaling)
         self._report_seconds, self._checkpoint_seconds = report_seconds, checkpoint_seconds
+        self._scalings: dict[Case, Scaling] = {}
 
-    def train(self, pack: Pack) -> Iterator[Progress]:
-        """The last item ends every run's segments. Where the pauses fall changes no result."""
-        reported = saved = time.monotonic()
-        training = PackTraining(self.maker, pack, self.device)
-        while not training.done:
-            training.advance(self._report_seconds / 2)
-            now = time.monotonic()
-            if not training.done and now - reported >= self._report_seconds:
-                is_due = now - saved >= self._checkpoint_seconds
-                reported, saved = now, now if is_due else saved
-                yield Progress(training.epoch, training.segments() if is_due else [], training.latest)
-        yield Progress(pack.stop, training.segments(), training.latest)
+    def scaling(self, case: Case) -> Scaling:
+        if case not in self._scalings:
+            self._scalings[case] = find_scaling(self.formulation, case)
+        return self._scalings[case]
+
+    def journal(self, pack: Pack) -> Journal:
+        self._scalings |= pack.scalings
+        return Journal(pack, metric_names(self.formulation), self.device)
+
+    def train(self, pack: Pack, seconds: float = math.inf) -> Iterator[Progress]:
+        """The last item ends every run's segments. It comes early if `seconds` run out."""
+        started = reported = saved = time.monotonic()
+        journal = self.journal(pack)
+        for share, pause in self._work(pack, journal):
+            if (now := time.monotonic()) - started >= seconds and pause:
+                pause()
+                yield Progress(min(share, 0.999), journal.segments(), journal.latest, last=True)
+                return
+            if now - reported >= self._report_seconds:
+                reported, segments = now, []
+                if pause and now - saved >= self._checkpoint_seconds:
+                    pause()
+                    saved, segments = now, journal.segments()
+                yield Progress(share, segments, journal.latest)
+        yield Progress(1.0, journal.segments(), journal.latest, last=True)
 
     def segments(self, pack: Pack) -> list[Segment]:
         return [segment for progress in self.train(pack) for segment in progress.segments]
 
-
-class PackTraining:
-    def __init__(self, maker: BatchMaker, pack: Pack, device: str) -> None:
-        self._clock = time.monotonic()
-        self._pack, self._config, self._device = pack, pack.runs[0].config, device
-        self._rates = np.array([run.config["lr"] for run in pack.runs])
-        self._scorer = Scorer(maker, pack.runs)
-        network, state = network_of(maker.formulation, self._config), pack.state
-        if state is None:
-            by_seed = {seed: network.initial_weights(seed) for seed in {run.seed for run in pack.runs}}
-            weights = np.array([by_seed[run.seed] for run in pack.runs], dtype_of(self._config))
-            state = State(weights, np.zeros_like(weights), np.zeros_like(weights))
-        batches, trained = self._scorer.batches, self._scorer.trained
-        self.executor = build_executor(network, batches, trained, state, device, self._config["executor"])
-        self.epoch = self._segment_start = pack.start
-        self.latest: dict[str, np.ndarray] = {}
-        self._log: dict[int, dict[str, np.ndarray]] = {}
-        self._diverged_at: dict[int, int] = {}
-        self._ended: set[int] = set()
-        self._steps_per_second = 0.0
-        if pack.start == 0:
-            self.measure()
-
-    @property
-    def done(self) -> bool:
-        return self.epoch >= self._pack.stop or len(self._diverged_at) == len(self._pack.runs)
-
-    def advance(self, seconds: float) -> None:
-        """Train for about this long, but not past the next log point."""
-        every, runs = self._config["log_every"], len(self._pack.runs)
-        target = min(self._pack.stop, (self.epoch // every + 1) * every)
-        steps = max(1, min(target - self.epoch, int(seconds * self._steps_per_second), _MOST_RATES // runs))
-        active = np.ones(runs, bool)
-        active[list(self._diverged_at)] = False
-        started = time.perf_counter()
-        self.executor.advance(adam_schedule(np.broadcast_to(self._rates, (steps, runs)), self.epoch), active)
-        self._steps_per_second = steps / (time.perf_counter() - started)
-        self.epoch += steps
-        if self.epoch == target:
-            self.measure()
-
-    def measure(self) -> None:
-        self.latest = self._log[self.epoch] = self._scorer.measure(self.executor)
-        for index in np.flatnonzero(~np.isfinite(self.latest["loss"])).tolist():
-            self._diverged_at.setdefault(index, self.epoch)
-
-    def segments(self) -> list[Segment]:
-        """What has happened since the last call."""
-        state, now = self.executor.state(), time.monotonic()
-        table = {name: np.array([point[name] for point in self._log.values()]) for name in self.latest if self._log}
-        going = [index for index in range(len(self._pack.runs)) if index not in self._ended]
-        segments = [self._segment(index, state, table, (now - self._clock) / len(going)) for index in going]
-        self._ended.update(self._diverged_at)
-        self._log, self._segment_start, self._clock = {}, self.epoch, now
-        return segments
-
-    def _segment(self, index: int, state: State, table: dict[str, np.ndarray], seconds: float) -> Segment:
-        stop = self._diverged_at.get(index, self.epoch)
-        epochs = [epoch for epoch in self._log if epoch <= stop]
-        outcome: Outcome = "finished" if stop == self._config["epochs"] else "paused"
-        reason = ""
-        if index in self._diverged_at:
-            outcome = "diverged"
-            advice = "try a lower lr, or other scales" if stop else "check the residuals and their scales"
-            reason = f"the loss was not finite at epoch {stop}; {advice}"
-        return Segment(
-            run=self._pack.runs[index],
-            start=self._segment_start,
-            stop=stop,
-            outcome=outcome,
-            reason=reason,
-            epochs=epochs,
-            history={name: values[: len(epochs), index].copy() for name, values in table.items()},
-            weights=state.weights[index],
-            moments=np.stack([state.mean[index], state.variance[index]]) if outcome == "paused" else None,
-            seconds=seconds,
-            device=self._device,
-            executor=self.executor.name,
+    def _work(self, pack: Pack, journal: Journal) -> Iterator[tuple[float, Pause]]:
+        config, is_polish = pack.runs[0].config, bool(pack.runs[0].parent)
+        cost, first = (
+            cost_of(self.formulation, config),
+            config["epochs"] if is_polish and not pack.start else pack.start,
         )
+
+        def share(epoch: float) -> float:
+            return cost.flops(first, epoch) / cost.flops(first, pack.stop)
+
+        if not is_polish and (pack.start < config["epochs"] or pack.state is None):
+            adam = AdamPhase(self.maker, pack, self.device, journal)
+            while not adam.done:
+                adam.advance(self._report_seconds / 2)
+                if not adam.done:
+                    yield share(adam.epoch), adam.hand_over if adam.can_pause else None
+            adam.hand_over()
+        elif pack.state:
+            for entry, weights in zip(journal.entries, pack.state.weights):
+                entry.weights = weights
+        if pack.stop == last_epoch(config):
+            adam_share = share(max(first, config["epochs"]))
+            for runs_done, pause in self._finish(pack, journal):
+                yield adam_share + (1 - adam_share) * runs_done / len(pack.runs), pause
+
+    def _finish(self, pack: Pack, journal: Journal) -> Iterator[tuple[float, Pause]]:
+        evidence = self.formulation.evidence
+        for index, (run, entry) in enumerate(zip(pack.runs, journal.entries)):
+            config, steps = run.config, finish_steps(run.config)
+            is_noisy = evidence.observations is not None and (not evidence.is_synthetic or config["noise"] > 0)
+            has_intervals = is_noisy and config.get("unknowns") == "trained"
+            if entry.diverged or not (steps or has_intervals):
+                continue
+            finishing = Finishing(self.maker, run, journal, index)
+            for _ in finishing.iterate() if steps else ():
+                yield index + (entry.reached - config["epochs"]) / steps, lambda: None
+            if has_intervals and not entry.diverged:
+                finishing.add_intervals()
+            # Without a finish, the waiting runs would be handed over as finished before they have their intervals.
+            yield index + 1, (lambda: None) if steps else None

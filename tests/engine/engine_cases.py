@@ -72,6 +72,7 @@ def cases(draw, most_points=130, most_width=37):
         regions=regions,
         unshared=draw(st.frozensets(st.integers(0, layers))),
         unknowns=draw(st.integers(0, 2)),
+        fourier=draw(st.sampled_from([0.0, 0.0, 0.2])),
     )
     possible = [s for s in itertools.product(range(5), repeat=dimensions) if sum(s) <= 4]
     wanted = draw(st.lists(st.sampled_from(possible), min_size=1, max_size=2))
@@ -84,7 +85,7 @@ def autograd_streams(network, weights, points, streams, region):
     coordinates = [torch.tensor(row, requires_grad=True) for row in points]
     h = torch.stack(coordinates)
     for layer, matrix in enumerate(network.matrices(weights, region)):
-        h = matrix[:, :-1] @ (ACTIVATIONS[network.activation](h) if layer else h) + matrix[:, -1:]
+        h = matrix[:, :-1] @ (ACTIVATIONS[network.activation_of(layer - 1)](h) if layer else h) + matrix[:, -1:]
     fields = [{streams[0]: field} for field in h]
     for field, stream in itertools.product(fields, streams[1:]):
         axis = next(axis for axis, order in enumerate(stream) if order)

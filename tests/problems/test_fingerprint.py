@@ -7,10 +7,29 @@ FILES = {
     "pde.py": '''
 from pathlib import Path
 import numpy as np
+import enum
 import helper
+import mats.steel
 from pinnsweep import Problem
 
 SPEED = 2.0
+
+class Base:
+    k = 1e-13
+
+    @property
+    def soft(self):
+        return 7e-13
+
+class Rock(Base):
+    @staticmethod
+    def hard():
+        return 8e-13
+
+class Kind(enum.Enum):
+    CLAY = 9e-13
+
+ROCK = Rock()
 TABLE = np.array([0.0, 1.0])
 problem = Problem({"x": (0, 1)}, ["u"], {"k": 1.0})
 
@@ -25,15 +44,17 @@ def g(x):
 
 @problem.condition(x=0)
 def inlet(u):
-    return u
+    return u * (Rock.k + ROCK.soft + Rock.hard() + Kind.CLAY.value + mats.steel.E)
 ''',
     "helper.py": "LIMIT = 50\n\ndef source(k):\n    return 3 * k.clamp(max=LIMIT)  # capped\n",
+    "mats/steel.py": "E = 6e-13\n",
     "offset.txt": "0.5",
 }
 
 
 def fingerprint(folder, old="", new=""):
     for name, text in FILES.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text.replace(old, new))
     return load_sweep({"problem": f"{folder}/pde.py"}).context.fingerprint
 
@@ -46,7 +67,8 @@ def fingerprint(folder, old="", new=""):
         ("- g ", "+ g "),
         ("3 * k", "4 * k"),
         ("LIMIT = 50", "LIMIT = 60"),
-        ("0.5", "0.6"),
+        ("0.5", "0.500000001"),
+        *((f"{digit}e-13", "5e-13") for digit in "16789"),
         ("x=0", "x=1"),
         ('"x": (0, 1)', '"x": (0, 2)'),
     ],
@@ -59,6 +81,7 @@ def test_a_change_of_meaning_changes_it(tmp_path, old, new):
     ("old", "new"),
     [
         ("# balance", ""),
+        ('"k": 1.0', '"k": 2.0'),
         ("# capped", "# x"),
         ("Transport.", "Flow."),
         ("\n@", "\n\n\n@"),
@@ -81,11 +104,11 @@ def key(problem="biot", seed=0, **settings):
 
 def test_golden_keys(tmp_path):
     """If these change, every user's stored runs are trained again."""
-    assert fingerprint(tmp_path) == "58e4bdbbfe4b6fee"
-    assert key() == "a5c20b13dfa84437"
-    assert key(seed=2, layers=12, width=40, w_u=1e-2, dtype="float64") == "63a2a67551922a67"
+    assert fingerprint(tmp_path) == "917a7c63d1310876"
+    assert key() == "80b08c73910d8893"
+    assert key(seed=2, layers=12, width=40, w_u=1e-2, dtype="float64") == "12d268ee44f68bba"
 
 
 def test_a_key_follows_what_changes_training():
-    assert key() == key(log_every=7, executor="torch", w_u=1, epochs=5e3, b_u=-0.0)
+    assert key() == key(log_every=7, executor="torch", epochs=5e3, lr_decay=1)
     assert len({key(), key(seed=1), key(lr=2e-3), key(epochs=7), key(**{"const.a": 1}), key(dtype="float64")}) == 6

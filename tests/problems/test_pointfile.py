@@ -1,15 +1,16 @@
 import numpy as np
+import openpyxl
 import pytest
 
 from pinnsweep import InputError
-from pinnsweep.problems.pointfile import read_points
+from pinnsweep.problems.pointfile import read_samples
 
 DOMAIN = {"z": (0, 2000), "t": (0, 1)}
 
 
 def read(tmp_path, content):
     (tmp_path / "at.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_points(tmp_path / "at.csv", DOMAIN)
+    return read_samples(tmp_path / "at.csv", DOMAIN).points
 
 
 @pytest.mark.parametrize(
@@ -46,3 +47,34 @@ def test_files_as_people_save_them(tmp_path, content):
 def test_what_cannot_be_read_is_named(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+def test_observations_keep_their_gaps_and_tell_t_from_T(tmp_path):
+    (tmp_path / "data.csv").write_text("Run 7\nZ;T;t; Q ;note\n1;300,5;0,5;;a\n;;;;\n2;;1;-2e3;b\n")
+    samples = read_samples(tmp_path / "data.csv", DOMAIN, ["T", "q", "k"])
+    np.testing.assert_array_equal(samples.points, [[1, 2], [0.5, 1]])
+    np.testing.assert_equal(samples.values, {"T": [300.5, np.nan], "q": [np.nan, -2000]})
+
+
+def test_a_workbook_reads_like_a_csv_file(tmp_path):
+    workbook = openpyxl.Workbook()
+    sheet = workbook.create_sheet("data")
+    for row in (["Probe readings"], [], ["z", "t", "T"], [1.25, "0.5", 300], [], [2, 1, None]):
+        sheet.append(row)
+    workbook.save(tmp_path / "data.xlsx")
+    samples = read_samples(tmp_path / "data.xlsx", DOMAIN, ["T"])
+    np.testing.assert_equal([samples.points, samples.values["T"]], [[[1.25, 2], [0.5, 1]], [300, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("z,t,T\n0,0,n/a\n", "row 2: 'n/a' in column 'T'"),
+        ("z,t,T (K),q\n0,0,1,1\n", "name the column 'T .K.' just 'T'"),
+        ("z,t,temperature\n0,0,1\n", "no column has values of T or q"),
+    ],
+)
+def test_no_observation_is_dropped_silently(tmp_path, content, message):
+    (tmp_path / "data.csv").write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_samples(tmp_path / "data.csv", DOMAIN, ["T", "q"])

@@ -4,18 +4,23 @@ import numpy as np
 import pytest
 import torch
 
-from pinnsweep import InputError, Problem
-from pinnsweep.problems.formulation import Formulation
-from pinnsweep.problems.geometry import even_points, random_points
+from pinnsweep import InputError, Problem, Unknown
+from pinnsweep.problems.formulation import Case, Formulation
+from pinnsweep.problems.geometry import drawn_points, even_points
 
 
 def plate(**constants):
     return Problem({"x": (0, 1), "y": (0, 2)}, ["T"], constants)
 
 
+def laplace(T_xx, T_yy):
+    return T_xx + T_yy
+
+
 def term_of(function, problem=None, **where):
     problem = problem or plate(k=2.0, T_inf=300.0)
     (problem.condition(**where) if where else problem.equation)(function)
+    problem.equation(laplace)
     return Formulation(problem).terms[0]
 
 
@@ -24,8 +29,8 @@ def test_signatures_say_what_is_needed():
         return scale * T_xx + T_yx + T_inf * x
 
     term = term_of(heat)
-    assert term.derivatives == {("T", (2, 0)), ("T", (1, 1))}
-    assert term.values == {"T_inf", "x"}
+    assert term.needs.derivatives == {(0, "T", (2, 0)), (0, "T", (1, 1))}
+    assert term.needs.values == {(0, "T_inf"), (0, "x")}
 
 
 def test_observables_and_data_are_asked_for_by_name():
@@ -43,8 +48,11 @@ def test_observables_and_data_are_asked_for_by_name():
     def flux(q, load):
         return q - load
 
+    problem.equation(laplace)
     formulation, points = Formulation(problem), np.array([[1, 1], [0.5, 2]])
-    residual = formulation.evaluate(formulation.terms[0], points, {"k": 3}, {("T", (1, 0)): np.ones((1, 2))})
+    residual = formulation.evaluate(
+        formulation.terms[0], points, Case((("k", 3),)), {(0, "T", (1, 0)): np.ones((1, 2))}
+    )
     np.testing.assert_allclose(residual, [[[-4.5, -9]]])
 
 
@@ -65,7 +73,10 @@ def wall(T):
 def test_points_lie_on_the_stated_faces(where, boxes):
     place = term_of(wall, **where).place
     assert list(place) == boxes
-    for points in (random_points(place, 40, 0), even_points(place, 40)):
+    for points in [
+        even_points(place, 40),
+        *(drawn_points(place, 40, 0, each) for each in ("random", "quasi-random", "graded")),
+    ]:
         for low, high in np.array(boxes).transpose(0, 2, 1):
             assert ((low <= points.T) & (high >= points.T)).all(1).sum() == 40 // len(boxes)
 
@@ -85,6 +96,14 @@ def fifth(T_xxxyy):
 
 def mixing(T):
     return T - T.mean()
+
+
+def indexed(T):
+    return T - T[0]
+
+
+def numpy_math(T, x):
+    return T - np.sin(x)
 
 
 def stacked(T):
@@ -113,6 +132,8 @@ def fieldless(x):
         (misspelt, "unknown argument 'T_xz'; did you mean 'T_x'"),
         (fifth, "up to order 4"),
         (mixing, "mixes points or runs"),
+        (indexed, "mixes points or runs"),
+        (numpy_math, "use torch's functions"),
         (stacked, "has shape"),
         (branching, "return T if k > 1 else -T"),
         (scalar_math, r"return T - math.sin\(x\)"),
@@ -138,6 +159,10 @@ def test_bad_residuals_are_refused(function, message):
         (lambda: plate().condition(x=(0, 1)), "write a list"),
         (lambda: plate().condition(z=0), "unknown coordinate"),
         (lambda: plate().condition(wall), "needs a place"),
+        (lambda: Problem({"x": (0, 1)}, ["u"], regions={"a": {"x": (0, 0.6)}, "b": {"x": (0.5, 1)}}), "overlap"),
+        (lambda: plate().condition(x=0, region="left"), "unknown region 'left'"),
+        (lambda: Unknown(5, bounds=(0, 5)), "strictly between 0 and 5"),
+        (lambda: Unknown(-1, log=True), "strictly between 0 and inf"),
         (lambda: Formulation(plate()), "no equation"),
     ],
 )

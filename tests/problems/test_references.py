@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 import pinnsweep
-from pinnsweep.problems.bundled import biot, burgers, tpm
-from pinnsweep.problems.formulation import Formulation
-from pinnsweep.problems.geometry import even_points
-from pinnsweep.problems.scope import NumpyScope
+from pinnsweep.problems.bundled import biot, burgers, conduction, slab, tpm
+from pinnsweep.problems.checks import exact_mismatches
+from pinnsweep.problems.formulation import Case, Formulation
 
 
 def test_tpm_spot_values():
@@ -27,32 +26,28 @@ def test_tpm_tends_to_biot_at_small_strain(beta):
         np.testing.assert_allclose(nonlinear[field], values, rtol=0, atol=1e-6 * abs(values).max())
 
 
-def differences(problem, points, constants, field, orders, step=5e-4):
-    if not any(orders):
-        return NumpyScope(problem, points, constants).exact()[field]
-    shift = np.eye(len(orders), dtype=int)[np.flatnonzero(orders)[0]]
-    ahead, behind = (
-        differences(problem, points + sign * step * shift[:, None] / 2, constants, field, tuple(orders - shift))
-        for sign in (1, -1)
-    )
-    return (ahead - behind) / step
+def test_slab_spot_values():
+    x = [0.02, 0.25, 0.48, 0.52, 0.75, 0.98]
+    table = pinnsweep.reference("slab-inverse", {"x": x}, set={"truth.a.left": 0.28, "truth.a.right": 1.2})
+    np.testing.assert_allclose(table["T"], [0.031657, 0.376867, 0.691631, 0.731066, 0.870762, 0.990367], atol=1e-6)
+    np.testing.assert_allclose(table.q, -1.589877, atol=1e-8)
+    other = pinnsweep.reference("slab", {"x": [0.5]}, set={"const.a.left": 2, "const.a.right": 0.02})
+    np.testing.assert_allclose(other[["T", "q"]], [[0.39866658, -1.21961368]], atol=1e-8)
 
 
 @pytest.mark.parametrize(
-    ("module", "constants"),
+    ("problem", "constants"),
     [
-        (biot, {"alpha": 2, "beta": 0.3, "a": 0.5}),
-        (tpm, {"alpha": 2, "beta": 0.3, "a": 0.5}),
-        (tpm, {"alpha": 1, "beta": 2, "a": -0.3}),
-        (burgers, {"nu": 0.1}),
+        (biot.problem, {"alpha": 2, "beta": 0.3, "a": 0.5}),
+        (tpm.problem, {"alpha": 2, "beta": 0.3, "a": 0.5}),
+        (tpm.problem, {"alpha": 1, "beta": 2, "a": -0.3}),
+        (burgers.split, {"nu": 0.02}),
+        (slab.problem, {"a.left": 1.5, "a.right": 0.8}),
+        (conduction.problem, {"k.left": 3, "k.right": 0.5}),
     ],
 )
-def test_each_reference_satisfies_its_own_residuals(module, constants):
-    formulation = Formulation(module.problem)
-    for term in formulation.terms:
-        points = even_points(term.place, 20)
-        points = points[:, (points[1] > 0.05) & (points[1] < 0.99) | (points[1] == 0)]
-        if ("p", (1, 0)) in term.derivatives:
-            points[0] = points[0].clip(0, 1 - 2.5e-4)  # the stencil must stay inside the column
-        values = {key: differences(module.problem, points, constants, *key)[None] for key in term.derivatives}
-        assert abs(formulation.evaluate(term, points, constants, values)).max() < 3e-4, term.name
+def test_each_reference_satisfies_its_own_residuals(problem, constants):
+    formulation = Formulation(problem)
+    shares = {term: share for term, share, _ in exact_mismatches(formulation, Case(tuple(constants.items())))}
+    assert list(shares) == formulation.terms
+    assert max(shares.values()) < 1e-5

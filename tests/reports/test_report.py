@@ -28,7 +28,7 @@ def test_the_page_stands_alone_in_a_browser_and_names_stay_text(reported, tmp_pa
     with browser_page() as (page, outside):
         page.goto((tmp_path / "alone.html").as_uri())
         widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
-        assert len(widths) == 7 and min(widths) > 1000
+        assert len(widths) == 8 and min(widths) > 1000
         assert page.get_by_role("cell", name=HOSTILE, exact=True).count() > 0
         assert (
             f"{pinnsweep.table('tiny', store=reported).l2_mean[0]:.4g}" in page.locator("tbody tr").first.inner_text()
@@ -38,7 +38,16 @@ def test_the_page_stands_alone_in_a_browser_and_names_stay_text(reported, tmp_pa
 
 
 def test_figures_come_as_png_and_pdf_and_the_tables_compile(reported):
-    names = {"fields", "curves", "progress", "importance", "landscape-l2", "landscape-max_err_u", "landscape-max_err_p"}
+    names = {
+        "fields",
+        "profile",
+        "curves",
+        "progress",
+        "importance",
+        "landscape-l2",
+        "landscape-max_err_u",
+        "landscape-max_err_p",
+    }
     for kind in ("png", "pdf"):
         assert {path.stem for path in reported.glob(f"out/figures/*.{kind}")} == names
     body = "".join(f"\\input{{{name}}}\n\n" for name in ("best", "improvement", "thresholds"))

@@ -1,4 +1,6 @@
 import json
+import resource
+import time
 
 import numpy as np
 import pandas as pd
@@ -59,7 +61,7 @@ def test_a_run_continues_from_its_checkpoint(tmp_path, lose_state, steps):
 
 def test_final_weights_and_the_inputs_are_kept(tmp_path):
     pool = run_inline(grid(1), tmp_path)
-    (segment,) = Trainer(pool.worker._trainer.maker.formulation).segments(pool.jobs[0].pack)
+    (segment,) = Trainer(pool.worker._trainer.formulation).segments(pool.jobs[0].pack)
     ledger = Store(tmp_path).read("tiny")
     np.testing.assert_array_equal(ledger.segments.weights(segment.run.key), segment.weights)
     assert "def momentum" in (ledger.plan.folder / "source/problem/biot.py").read_text()
@@ -108,6 +110,34 @@ def test_running_out_of_memory_halves_the_pack(tmp_path):
 
     run_inline(grid(1, seeds=16), tmp_path, pool_class=Cramped)
     assert list(table(tmp_path).status) == ["finished"] * 16
+
+
+def test_constants_that_the_problem_refuses_are_named_before_any_training(tmp_path):
+    with pytest.raises(pinnsweep.InputError, match=r"const.beta = 0.*must be positive"):
+        run_inline(biot_sweep({"method": "grid", "space": {"const.beta": [1, 0]}}), tmp_path)
+    assert not list(tmp_path.glob("sweeps/tiny/segments/*"))
+
+
+def test_a_deadline_saves_the_state_and_the_rest_follows_later(tmp_path):
+    long = {"epochs": 10**7, "log_every": 10**6}
+    run_inline(grid(1, 2), tmp_path, {"epochs": 1})  # compiles
+    run_inline(grid(1), tmp_path, long, deadline=time.monotonic() + 2)
+    (stopped,) = table(tmp_path).to_dict("records")
+    assert (stopped["status"], pinnsweep.status(store=tmp_path).state[0]) == ("unfinished", "stopped")
+    assert run_inline(grid(1), tmp_path, long, deadline=time.monotonic() + 2).jobs[0].pack.start == stopped["epoch"] > 0
+
+
+def test_a_full_disk_is_named_and_the_store_resumes(tmp_path):
+    run_inline(grid(1), tmp_path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        with pytest.raises(pinnsweep.SweepError, match=r"cannot write .*segments.*run the same command again"):
+            run_inline(grid(1, 2), tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert run_inline(grid(1, 2), tmp_path).run_steps == 20
+    assert not list(tmp_path.rglob("*.partial"))
 
 
 def test_a_second_writer_and_a_newer_format_are_refused(tmp_path):

@@ -112,6 +112,40 @@ def test_halving_continues_survivors_and_never_ranks_the_pruned_first(tmp_path):
     assert list(history[(history.w_u == 5) & (history.seed == 0)].epoch) == [0, 10, 20, 30]
 
 
+def test_a_widened_halving_compares_old_and_new_runs_at_the_same_epoch(tmp_path):
+    def sweep(count):
+        settings = {"epochs": 270, "log_every": 500}
+        return biot_sweep({"method": "halving", "settings": settings, "space": {"w_u": list(range(1, count + 1))}})
+
+    def error(config, seed, epoch):
+        return 1000 if epoch == 0 else config["w_u"] / epoch
+
+    for store, counts in (("widened", (9, 27)), ("fresh", (27,))):
+        for count in counts:
+            run_synthetic(sweep(count), tmp_path / store, error)
+    assert rounds(tmp_path / "widened", "halving") == rounds(tmp_path / "fresh", "halving")
+    assert run_synthetic(sweep(27), tmp_path / "widened", error).jobs == []
+
+
+def test_a_widened_space_is_searched_anew(tmp_path):
+    for high in (1e-3, 1):
+        stage = {"method": "bayes", "calls": 8, "sampler": "tpe", "space": {"w_u": {"log": [1e-4, high]}}}
+        assert run_synthetic(biot_sweep(stage), tmp_path, bowl).run_steps == 8 * 20
+
+
+def test_a_replicated_config_keeps_its_place_with_a_lost_seed_and_a_later_stage(tmp_path):
+    def error(config, seed, epoch):
+        return math.nan if seed == 1_000_002 else config["w_u"] / (1 if seed else 10)
+
+    later = {"method": "grid", "name": "again", "space": {"w_u": [1]}}
+    run_synthetic(
+        biot_sweep({"method": "grid", "space": {"w_u": [1, 2]}}, {"method": "replicate", "seeds": 3}, later),
+        tmp_path,
+        error,
+    )
+    assert table(tmp_path)[["w_u", "seeds", "failed", "l2_mean"]].to_numpy().tolist() == [[1, 3, 1, 1], [2, 1, 0, 0.2]]
+
+
 def test_a_halving_survivor_is_the_run_that_a_grid_would_train(tmp_path):
 
     space = {"lr": [1e-4, 1e-3, 1e-2]}

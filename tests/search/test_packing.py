@@ -5,7 +5,7 @@ from pinnsweep.search.sweep import load_sweep
 def packer_for(name, **overrides):
     sweep = load_sweep(name, overrides)
     packer = Packer(sweep.formulation)
-    packer.add((request.run, 0, request.until) for request in next(sweep.stages[0].search(None)))
+    packer.add((request.run, 0, request.until, False) for request in next(sweep.stages[0].search(None)))
     return packer
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from helpers import InlinePool, biot_sweep, run_inline
+from helpers import InlinePool, biot_sweep, run_inline, slab_sweep
 
 import pinnsweep
 from pinnsweep.search.stages import METHODS
@@ -15,13 +15,16 @@ STAGES = {
     "bayes": {"calls": 6, "batch": 3, "sampler": "tpe", "space": RANGE},
     "halving": {"calls": 9, "min_epochs": 2, "space": RANGE},
     "replicate": {"top": 2, "seeds": 2},
+    "polish": {"top": 2, "settings": {"finish_steps": 3}},
+    "genetic": {"population": 4, "generations": 2, "bounds": {"a": [0.02, 2]}},
     "compare": {"from": "first", "variants": {"a": {}, "b": {"w_u": 0.1}}},
 }
 FIRST = {"name": "first", "method": "grid", "space": {"lr": [1e-2, 1e-3, 1e38]}}
 
 
 def sweep_of(method):
-    return biot_sweep(FIRST, {"name": "tested", "method": method, **STAGES[method]}, seeds=2)
+    sweep = slab_sweep if method == "genetic" else biot_sweep
+    return sweep(FIRST, {"name": "tested", "method": method, **STAGES[method]}, seeds=2)
 
 
 def runs(store):

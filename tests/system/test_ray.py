@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 import torch
 from helpers import TINY, cli, mlflow_runs
 
 import pinnsweep
 
 PROBLEM = """
-import os, time
+import os, sys, time
 from pathlib import Path
 import numpy as np
 from pinnsweep import Problem
@@ -27,9 +28,10 @@ def decay(y, y_t, k):
 
 @problem.data
 def y0(t, k):
-    if k == 13:
+    is_worker = "ray" in sys.modules
+    if k == 13 and is_worker:
         raise ValueError("unlucky")
-    if k > 100:  # each worker signs in, and waits for the other
+    if k > 100 and is_worker:  # each worker signs in, and waits for the other
         Path(f"gpu-{os.environ['CUDA_VISIBLE_DEVICES']}-{os.getpid()}").touch()
         deadline = time.time() + 60
         while len(list(Path().glob("gpu-*"))) < 2 and time.time() < deadline:
@@ -84,10 +86,10 @@ def test_the_python_api_runs_a_problem_defined_in_place_and_leaves_no_trace(tmp_
 
     environment, children = dict(os.environ), psutil.Process().children()
     stage = {"method": "grid", "space": {"w_u": [1, 1e30]}}
-    sweep = {"name": "poisson", "problem": problem, "settings": {"epochs": 1500}, "stages": [stage]}
+    sweep = {"name": "poisson", "problem": problem, "settings": {"epochs": 1500, "scaling": "none"}, "stages": [stage]}
     summary = pinnsweep.run(sweep, store=tmp_path, progress=False)
     assert summary.statuses == {"finished": 1, "diverged": 1}
-    assert summary.best.l2_mean[0] < 1e-2
+    assert summary.model(x=0.5)["u"] == pytest.approx(1, abs=1e-2)
     assert (dict(os.environ), psutil.Process().children()) == (environment, children)
     diverged = next(run for run in mlflow_runs(tmp_path, "poisson")[1] if run.data.tags["status"] == "diverged")
     assert diverged.info.status == "FAILED"

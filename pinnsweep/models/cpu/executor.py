@@ -96,5 +96,8 @@ class NumbaExecutor(Executor):
             self._blocks,
         )
 
+    def load(self, weights: np.ndarray) -> None:
+        self._state[:, 0, : self._size] = weights
+
     def state(self) -> State:
         return State(*self._state[:, :, : self._size].swapaxes(0, 1).copy())

@@ -22,12 +22,17 @@ PLAN = np.dtype(
         for name in (
             "tiles", "sides", "point_blocks", "row_blocks", "hidden_blocks", "stride",
             "columns", "draw_bytes", "tile_bytes", "scalars", "scalar_bytes", "result_bytes",
-            "embed", "activate", "pull", "residuals", "cotangents", "spare", "other_spare",
+            "embed", "residuals", "cotangents", "spare", "other_spare",
         )
     ]
 )  # fmt: skip
 # One row per batch, side and layer.
-LAYER = np.dtype([(name, np.int64) for name in ("offset", "input", "output", "product", "add_outer", "transposed")])
+LAYER = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("offset", "input", "output", "product", "add_outer", "transposed", "activate", "pull")
+    ]
+)
 
 _compiled = numba.njit(cache=True, nogil=True)
 _inlined = numba.njit(inline="always")
@@ -78,7 +83,7 @@ def _forward(plan: Any, layers: Any, batch: int, columns: int, weights: int) -> 
             layer = layers[batch, side, index]
             _call(layer.product, (plan.row_blocks, plan.stride, weights + layer.offset, layer.input, layer.output))
             if index < last:
-                _call(plan.activate, (plan.hidden_blocks, 0, layer.output, layers[batch, side, index + 1].input))
+                _call(layer.activate, (plan.hidden_blocks, 0, layer.output, layers[batch, side, index + 1].input))
 
 
 @_inlined
@@ -91,7 +96,8 @@ def _backward(plan: Any, layers: Any, batch: int, weights: int, gradient: int) -
             _call(layer.add_outer, (plan.row_blocks, plan.stride, gradient + layer.offset, cotangent, layer.input))
             if index > 0:
                 _call(layer.transposed, (plan.row_blocks, plan.stride, weights + layer.offset, cotangent, free))
-                _call(plan.pull, (plan.hidden_blocks, 0, layers[batch, side, index - 1].output, free))
+                below = layers[batch, side, index - 1]
+                _call(below.pull, (plan.hidden_blocks, 0, below.output, free))
                 cotangent, free, other = free, other, free
 
 

@@ -1,6 +1,7 @@
 """Lays one batch out for the kernels: its tile size, its buffers and its routines."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -35,7 +36,6 @@ class TiledBatch:
         self._network, self._batch, self._vectors, self._trained = network, batch, vectors, trained
         self._owned: list[np.ndarray] = []
         self._head = trace_head(batch, network)
-        self._rules = derive_rules(network.activation, batch.streams)
         self._streams = len(batch.streams)
         self._point_blocks, self._tiles = self._tile_size()
         self._cells = self._point_blocks * VECTORS_PER_BLOCK
@@ -80,61 +80,60 @@ class TiledBatch:
             "result_bytes": self.result[: self._cells].nbytes,
             "spare": self._own(self._tile(width)),
             "other_spare": self._own(self._tile(width)),
-        } | self._routines(table.shape[1])
+        } | self._routines()
         return np.array(tuple(values.get(name, 0) for name in PLAN.names or ()), PLAN)
 
-    def _routines(self, columns: int) -> dict[str, int]:
-        network, streams, sides = self._network, self._streams, range(len(self._batch.regions))
+    def _slot(self, kind: str, index: int, field: int = 0, stream: int = 0) -> Slot:
+        slots: dict[str, Slot] = {
+            "z": Lane(0, index, self._streams),
+            "kept": Lane(0, index, self._streams),
+            "cotangent": Lane(1, index, self._streams),
+            "column": Lane(_COLUMNS, index, self._head.first_column + len(self._head.fixed_columns.outputs)),
+            "scalar": Scalar(_SCALARS, index),
+            "unknown": Scalar(_WEIGHTS, self._network.parameters + index),
+            "output": Lane(_OUTPUTS + index, stream, self._streams, field),
+        }
+        return slots[kind]
 
-        def slot(kind: str, index: int, field: int = 0, stream: int = 0) -> Slot:
-            slots: dict[str, Slot] = {
-                "z": Lane(0, index, streams),
-                "kept": Lane(0, index, streams),
-                "cotangent": Lane(1, index, streams),
-                "column": Lane(_COLUMNS, index, columns),
-                "scalar": Scalar(_SCALARS, index),
-                "unknown": Scalar(_WEIGHTS, network.parameters + index),
-                "output": Lane(_OUTPUTS + index, stream, streams, field),
-            }
-            return slots[kind]
+    def _compiled(self, program: Program, outputs: Sequence[Slot]) -> int:
+        inputs = tuple((name, self._slot(*name)) for name in program.inputs)
+        return pointwise(self._vectors, program, inputs, tuple(outputs)).address
 
-        def compiled(program: Program, outputs: list[Slot]) -> int:
-            inputs = tuple((name, slot(*name)) for name in program.inputs)
-            return pointwise(self._vectors, program, inputs, tuple(outputs)).address
-
-        every_stream: list[Slot] = [Lane(1, stream, streams) for stream in range(streams)]
-        count = self._batch.residuals
+    def _routines(self) -> dict[str, int]:
+        network, streams, count = self._network, self._streams, self._batch.residuals
+        sides = range(len(self._batch.regions))
         routines = {
-            "embed": compiled(
+            "embed": self._compiled(
                 Program.of(symbol(("column", column)) for column in range(self._head.first_column)),
                 [Lane(1 + side, 0, streams, axis) for side in sides for axis in range(network.inputs)],
             ),
-            "activate": compiled(self._rules.forward, every_stream),
-            "residuals": compiled(self._head.residuals, [Lane(_RESULT, index, count) for index in range(count)]),
+            "residuals": self._compiled(self._head.residuals, [Lane(_RESULT, index, count) for index in range(count)]),
         }
         if self._trained:
-            outputs = [slot("output", *cell) for cell in np.ndindex(len(sides), network.outputs, streams)]
+            outputs = [self._slot("output", *cell) for cell in np.ndindex(len(sides), network.outputs, streams)]
             outputs += [Scalar(_RESULT, index) for index in range(network.parameters, network.size)]
-            routines["cotangents"] = compiled(self._head.cotangents, outputs)
-            routines["pull"] = compiled(self._rules.backward, every_stream)
+            routines["cotangents"] = self._compiled(self._head.cotangents, outputs)
         return routines
 
     def _lay_out(self, layers: np.ndarray, region: int) -> None:
         network, vectors = self._network, self._vectors
         inputs = [self._tile(columns) for _, columns in network.shapes]
+        every_stream = [Lane(1, stream, self._streams) for stream in range(self._streams)]
         for tile in inputs:
             tile[-1, :, 0] = 1  # the row that meets the bias: a constant, with no derivatives
         for index, stream in enumerate(self._batch.streams):
             if sum(stream) == 1:
                 inputs[0][stream.index(1), :, index] = 1
         for index, (rows, columns) in enumerate(network.shapes):
-            layer = layers[index]
-            in_place = index < network.layers and not self._rules.keeps_inputs
+            layer, rules = layers[index], derive_rules(network.activation_of(index), self._batch.streams)
+            in_place = index < network.layers and not rules.keeps_inputs
+            layer["activate"] = self._compiled(rules.forward, every_stream)
             layer["offset"] = network.offsets[region, index] * vectors.dtype.itemsize
             layer["input"] = self._own(inputs[index])
             layer["output"] = self._own(inputs[index + 1] if in_place else self._tile(rows))
             layer["product"] = product(vectors, rows, columns, columns, 1).address
             if self._trained:
+                layer["pull"] = self._compiled(rules.backward, every_stream)
                 layer["add_outer"] = add_outer(vectors, rows, columns).address
             if self._trained and index > 0:
                 layer["transposed"] = product(vectors, columns - 1, rows, 1, columns).address

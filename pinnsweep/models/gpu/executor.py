@@ -49,6 +49,7 @@ class Shape:
     scalars: int
     residuals: int
     keeps_inputs: bool
+    fourier: bool  # whether the first layer has a rule of its own
     training: bool
     precision: str
 
@@ -91,6 +92,7 @@ class Launcher:
         self._tile = _SMALLEST_BLOCK * (4 if numbers_per_point <= 64 else 2 if numbers_per_point <= 128 else 1)
         self.warps = 8 if self._padded > 64 or numbers_per_point > 384 else 4
         self._head, self._rules = trace_head(batch, network), derive_rules(network.activation, batch.streams)
+        self._first_rules = derive_rules(network.activation_of(0), batch.streams)
         self._tiles = math.ceil(batch.points / self._tile)
         self.padded_points = self._tiles * self._tile
         single, runs = np.dtype(np.float32), len(batch.draw)
@@ -122,12 +124,23 @@ class Launcher:
             scalars=self._tables[1].shape[1],
             residuals=batch.residuals,
             keeps_inputs=self._rules.keeps_inputs,
+            fourier=self._first_rules is not self._rules,
             training=training,
             precision=self._precision,
         )
         function = _head_function(head.cotangents if training else head.residuals, network.outputs, len(batch.streams))
         sizes = (network.layers, self._tiles, self._layout.size)
-        return (weights, result, *self._tables, stash, *sizes, *_rule_functions(self._rules), function, shape)
+        return (
+            weights,
+            result,
+            *self._tables,
+            stash,
+            *sizes,
+            *_rule_functions(self._rules),
+            *_rule_functions(self._first_rules),
+            function,
+            shape,
+        )
 
     def compile(self, weights: torch.Tensor, training: bool) -> Any:
         arguments = self._arguments(weights, weights, weights, training)
@@ -164,16 +177,21 @@ class TritonExecutor(TensorExecutor):
     def gradient(self) -> np.ndarray:
         return super().gradient()[:, self._layout.positions]
 
+    def load(self, weights: np.ndarray) -> None:
+        super().load(self._layout.spread(weights))
+
     def state(self) -> State:
         return State(*(values[:, self._layout.positions] for values in vars(super().state()).values()))
 
     def _try_kernels(self) -> None:
-        """Only the compiler knows whether a shape fits the device's shared memory."""
+        """Only trying tells whether a shape fits the shared memory, and whether Triton finds a C compiler."""
         try:
             self._gradient()
             for batch in range(len(self._batches)):
                 self._residuals(batch)
-        except triton.TritonError as error:
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:
             raise Unsupported(str(error)) from error
 
     def _residuals(self, batch: int) -> torch.Tensor:

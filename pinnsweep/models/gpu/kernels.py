@@ -81,6 +81,28 @@ def _activate(z: tl.tuple, stash: tl.tensor, ACTIVATE: tl.constexpr, shape: tl.c
 
 
 @triton.jit
+def _outputs_of(
+    kept: tl.tuple, layer: tl.tensor, ACTIVATE: tl.constexpr, ACTIVATE_FIRST: tl.constexpr, shape: tl.constexpr
+) -> tl.tuple:
+    h = ACTIVATE(kept) if shape.keeps_inputs else kept
+    if shape.fourier:  # noqa: SIM102 (one is decided at compile time, the other at run time)
+        if layer == 0:
+            h = ACTIVATE_FIRST(kept)
+    return h
+
+
+@triton.jit
+def _pulled(
+    kept: tl.tuple, g: tl.tuple, layer: tl.tensor, PULL: tl.constexpr, PULL_FIRST: tl.constexpr, shape: tl.constexpr
+) -> tl.tuple:
+    d = PULL(kept, g)
+    if shape.fourier:  # noqa: SIM102
+        if layer == 0:
+            d = PULL_FIRST(kept, g)
+    return d
+
+
+@triton.jit
 def _forward(
     weights: tl.tensor,
     offsets: tl.tensor,
@@ -89,6 +111,7 @@ def _forward(
     stash: tl.tensor,
     layers: tl.tensor,
     ACTIVATE: tl.constexpr,
+    ACTIVATE_FIRST: tl.constexpr,
     shape: tl.constexpr,
 ) -> tl.tuple:
     """Returns a [points] vector per field and stream."""
@@ -96,7 +119,13 @@ def _forward(
     live = feature < shape.width
     cells = feature[:, None] * shape.stride + feature[None, :]
     square = live[:, None] & (feature < shape.stride)[None, :]
-    h = _activate(_first_layer(weights + tl.load(offsets), inputs, padded_points, shape), stash, ACTIVATE, shape)
+    z = _first_layer(weights + tl.load(offsets), inputs, padded_points, shape)
+    if shape.fourier:
+        h = ACTIVATE_FIRST(z)
+        if shape.training:
+            _keep(stash, z, shape)
+    else:
+        h = _activate(z, stash, ACTIVATE, shape)
     layer = 1
     while layer < layers:
         matrix = weights + _start(offsets, layer)
@@ -128,6 +157,8 @@ def _backward(
     cotangents: tl.tuple,
     ACTIVATE: tl.constexpr,
     PULL: tl.constexpr,
+    ACTIVATE_FIRST: tl.constexpr,
+    PULL_FIRST: tl.constexpr,
     shape: tl.constexpr,
 ) -> None:
     feature = tl.arange(0, shape.padded)
@@ -135,7 +166,7 @@ def _backward(
     cells = feature[:, None] * shape.stride + feature[None, :]
     square = live[:, None] & (feature < shape.stride)[None, :]
     kept = _recall(stash + (layers - 1) * shape.kept, shape)
-    h = ACTIVATE(kept) if shape.keeps_inputs else kept
+    h = _outputs_of(kept, layers - 1, ACTIVATE, ACTIVATE_FIRST, shape)
     last = _start(offsets, layers)
     g = ()
     for s in tl.static_range(shape.streams):
@@ -151,19 +182,19 @@ def _backward(
         tl.atomic_add(gradient + last + field * shape.stride + feature, tl.sum(total, 1), live, sem="relaxed")
         bias = gradient + last + shape.outputs * shape.stride + field
         tl.atomic_add(bias, tl.sum(cotangents[field * shape.streams], 0), sem="relaxed")
-    d = PULL(kept, g)
+    d = _pulled(kept, g, layers - 1, PULL, PULL_FIRST, shape)
     layer = layers - 1
     while layer > 0:
         start = _start(offsets, layer)
         before = _recall(stash + (layer - 1) * shape.kept, shape)
-        incoming = ACTIVATE(before) if shape.keeps_inputs else before
+        incoming = _outputs_of(before, layer - 1, ACTIVATE, ACTIVATE_FIRST, shape)
         outer = tl.zeros((shape.padded, shape.padded), tl.float32)
         for s in tl.static_range(shape.streams):
             outer = tl.dot(d[s], tl.trans(incoming[s]), outer, input_precision=shape.precision)
         tl.atomic_add(gradient + start + cells, outer, square, sem="relaxed")
         tl.atomic_add(gradient + start + shape.width * shape.stride + feature, tl.sum(d[0], 1), live, sem="relaxed")
         transposed = tl.trans(tl.load(weights + start + cells, square, 0.0))
-        d = PULL(before, _products(transposed, d, shape))
+        d = _pulled(before, _products(transposed, d, shape), layer - 1, PULL, PULL_FIRST, shape)
         layer -= 1
     first = gradient + tl.load(offsets) + feature * 4
     tl.atomic_add(gradient + tl.load(offsets) + shape.width * 4 + feature, tl.sum(d[0], 1), live, sem="relaxed")
@@ -188,6 +219,8 @@ def visit_tiles(
     size: tl.tensor,
     ACTIVATE: tl.constexpr,
     PULL: tl.constexpr,
+    ACTIVATE_FIRST: tl.constexpr,
+    PULL_FIRST: tl.constexpr,
     HEAD: tl.constexpr,
     shape: tl.constexpr,
 ) -> None:
@@ -205,7 +238,7 @@ def visit_tiles(
         for side in tl.static_range(shape.sides):
             outputs += _forward(
                 weights, offsets + side * (layers + 1), columns + side * shape.inputs * padded_points,
-                padded_points, stashes + side * layers * shape.kept, layers, ACTIVATE, shape,
+                padded_points, stashes + side * layers * shape.kept, layers, ACTIVATE, ACTIVATE_FIRST, shape,
             )  # fmt: skip
         values = HEAD(outputs, columns, padded_points, scalars, weights + unknowns)
         if shape.training:
@@ -218,7 +251,8 @@ def visit_tiles(
                 _backward(
                     weights, result + run * size, offsets + side * (layers + 1),
                     columns + side * shape.inputs * padded_points, padded_points,
-                    stashes + side * layers * shape.kept, layers, cotangents, ACTIVATE, PULL, shape,
+                    stashes + side * layers * shape.kept, layers, cotangents, ACTIVATE, PULL,
+                    ACTIVATE_FIRST, PULL_FIRST, shape,
                 )  # fmt: skip
             for index in tl.static_range(shape.unknowns):
                 total = tl.sum(values[shape.sides * count + index], 0)

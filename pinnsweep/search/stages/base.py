@@ -1,15 +1,17 @@
 """What all search methods have in common."""
 
 import abc
-from collections.abc import Generator, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from pinnsweep.errors import InputError, SweepError, located, unknown_name
+from pinnsweep.problems.formulation import Formulation
 from pinnsweep.search import section
 from pinnsweep.search.section import Section
-from pinnsweep.search.space import Space, parse_space
-from pinnsweep.settings import Catalog, Config
+from pinnsweep.search.space import Space, grid_size, parse_space
+from pinnsweep.settings import Catalog, Config, last_epoch
 from pinnsweep.tracking.keys import keyed_runs
 from pinnsweep.tracking.ledger import Ledger, Result
 from pinnsweep.tracking.plans import Request
@@ -26,14 +28,28 @@ _TYPICAL_CONFIGS = 8
 class Context:
     """What a stage takes from its sweep."""
 
-    catalog: Catalog
+    formulation: Formulation
     fingerprint: str
     objective: str
     settings: Config  # complete
     seeds: Sequence[int]
     fixed: Mapping[str, Any]  # from --set; these win over everything in the file
+    stated: Collection[str]  # the settings that the user gave, at the top of the file or with --set
     seeds_are_fixed: bool
     store: Store | None
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.formulation.catalog
+
+
+class Load(NamedTuple):
+    """A typical config of a stage, and how many runs are like it."""
+
+    config: Config
+    runs: float
+    start: float
+    stop: float
 
 
 class Stage(abc.ABC):
@@ -94,15 +110,35 @@ class Stage(abc.ABC):
         fractions = ((index + 0.5) / _TYPICAL_CONFIGS for index in range(_TYPICAL_CONFIGS))
         return [{name: each.at(fraction) for name, each in self.space.items()} for fraction in fractions]
 
-    def workload(self) -> list[tuple[Config, float, float]]:
-        """Typical configs, each with the number of runs like it and the steps that those take in all."""
+    def typical_configs(self) -> list[Config]:
         start = self.parent.typical_choices()[-1] if self.parent else self.imported
-        typical = [self.config(start, chosen) for chosen in self.typical_choices()]
-        share = self.runs / len(typical)
-        return [(config, share, share * self.mean_epochs(config["epochs"])) for config in typical]
+        return [self.config(start, chosen) for chosen in self.typical_choices()]
 
-    def mean_epochs(self, epochs: int) -> float:
-        return epochs
+    def extreme_configs(self) -> Iterable[Config]:
+        """Every combination of the settings that can make a config impossible, at the ends of their ranges."""
+        risky = ("layers", "width", "unshared", "finish", "unknowns")
+        space = {name: each for name, each in self.space.items() if name in risky or name.startswith("guess.")}
+        ends = (
+            (each.bounds if each.bounds[0] < each.bounds[1] else each.choices[:8] + each.choices[-1:])
+            for each in space.values()
+        )
+        corners = itertools.islice(itertools.product(*ends), 2000)
+        typical = self.typical_configs()
+        return itertools.chain(typical, ({**typical[0], **dict(zip(space, corner))} for corner in corners))
+
+    def workload(self) -> list[Load]:
+        typical = self.typical_configs()
+        return [Load(config, self.runs / len(typical), *self.mean_stretch(config)) for config in typical]
+
+    def mean_stretch(self, config: Config) -> tuple[float, float]:
+        """The epochs from and to which its runs are trained, on average."""
+        return 0, last_epoch(config)
+
+    def case_space(self) -> Space:
+        """The dimensions that change the problem. A method that compares results needs them to be choices."""
+        cases = {name: each for name, each in self.space.items() if self.context.catalog[name].case}
+        grid_size(cases)
+        return cases
 
     def read_space(self, fields: Section) -> None:
         space = fields.get("space", lambda value: parse_space(self.context.catalog, value))
@@ -127,12 +163,13 @@ class Stage(abc.ABC):
         return configs
 
     def config(self, start: Config, chosen: Config) -> Config:
-        return {**self.context.settings, **start, **self.own_settings, **chosen, **self.context.fixed}
+        context = self.context
+        return context.catalog.resolved({**context.settings, **start, **self.own_settings, **chosen, **context.fixed})
 
     def requests(self, configs: Iterable[Config], variant: str = "") -> list[Request]:
         context = self.context
         runs = (run for each in configs for run in keyed_runs(context.fingerprint, context.catalog, each, self.seeds))
-        return list({run.key: Request(run, run.config["epochs"], variant) for run in runs}.values())
+        return list({run.key: Request(run, last_epoch(run.config), variant) for run in runs}.values())
 
     def record(self) -> dict[str, Any]:
         """The stage, resolved, as the ledger keeps it."""

@@ -38,7 +38,7 @@ class Bayes(Stage):
             fields, "batch", lambda value: parse_number(value, int, (1, _LARGEST_BATCH)), default
         )
         # Results of different cases cannot be compared, so each case gets a search of its own.
-        self._cases = {name: each for name, each in self.space.items() if self.context.catalog[name].case}
+        self._cases = self.case_space()
         self._free = {name: each for name, each in self.space.items() if name not in self._cases}
 
     @property
@@ -54,11 +54,11 @@ class Bayes(Stage):
             results += yield self.requests(configs)
 
     def _recorded_rounds(self, ledger: Ledger) -> list[list[Config]]:
-        """What this search has suggested before, in any version of the sweep."""
+        """What this search has suggested before, in any version of the sweep that had the same space."""
 
         def identity(sweep: dict[str, Any]) -> Any:
             stage: dict[str, Any] = next((each for each in sweep["stages"] if each["name"] == self.name), {})
-            return sweep["fingerprint"], sweep["objective"], stage.get("sampler"), stage.get("search_seed")
+            return sweep["fingerprint"], sweep["objective"], *map(stage.get, ("sampler", "search_seed", "space"))
 
         plans = [plan for plan in ledger.plans() if identity(plan.sweep) == identity(ledger.plan.sweep)]
         return [[each.run.config for each in batch] for plan in plans[::-1] for batch in plan.rounds[self.name]]

@@ -7,8 +7,11 @@ from pinnsweep.search import section
 from pinnsweep.search.section import Section
 from pinnsweep.search.space import distinct_points, grid, grid_size, sample
 from pinnsweep.search.stages.base import Search, Stage
-from pinnsweep.settings import Config
+from pinnsweep.settings import AUTO, Config
 from pinnsweep.tracking.ledger import Ledger
+from pinnsweep.training.view import network_for
+
+_MOST_PARAMETERS_FOR_BROYDEN = 5000  # its matrix then takes 200 MB
 
 
 class Grid(Stage):
@@ -33,10 +36,13 @@ class Grid(Stage):
 
 
 class Single(Grid):
-    """What a sweep without stages does."""
+    """What a sweep without stages does. With nothing to search, it spends its time on accuracy."""
 
     def read(self, fields: Section) -> None:
-        pass
+        config = self.config(self.imported, {})
+        if config["scaling"] == AUTO and "finish" not in self.context.stated:
+            is_small = network_for(self.context.formulation.frame, config).size <= _MOST_PARAMETERS_FOR_BROYDEN
+            self.own_settings = {"finish": "broyden" if is_small else "lbfgs"}
 
 
 class Random(Grid):

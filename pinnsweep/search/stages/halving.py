@@ -11,7 +11,7 @@ from pinnsweep.search.section import Section
 from pinnsweep.search.space import distinct_points, grid, grid_size, sample
 from pinnsweep.search.stages.base import Search
 from pinnsweep.search.stages.exhaustive import Grid
-from pinnsweep.settings import parse_number
+from pinnsweep.settings import Config, last_epoch, parse_number
 from pinnsweep.tracking.ledger import Ledger
 from pinnsweep.tracking.ranking import rank
 
@@ -23,6 +23,7 @@ class Halving(Grid):
 
     def read(self, fields: Section) -> None:
         self.read_space(fields)
+        self.case_space()
         if "epochs" in self.space:
             raise InputError("space: epochs: halving hands out the epochs itself; set the most in `settings`")
         self._calls = self.read_option(fields, "calls", section.count, None)
@@ -46,17 +47,15 @@ class Halving(Grid):
         cuts = min(math.log(max(epochs, 1) / shortest, self._factor), math.log(per_case, self._factor))
         return [round(epochs / self._factor**cut) for cut in range(max(0, int(cuts + 1e-9)), -1, -1)]
 
-    def mean_epochs(self, epochs: int) -> float:
-        stretches = itertools.pairwise([0, *self.rungs(epochs)])
-        return sum((stop - start) / self._factor**cut for cut, (start, stop) in enumerate(stretches))
+    def mean_stretch(self, config: Config) -> tuple[float, float]:
+        stretches = itertools.pairwise([0, *self.rungs(config["epochs"])[:-1], last_epoch(config)])
+        return 0, sum((stop - start) / self._factor**cut for cut, (start, stop) in enumerate(stretches))
 
     def search(self, ledger: Ledger) -> Search:
         requests = self.requests(self.candidates(ledger))
-        rungs = {epochs: self.rungs(epochs) for epochs in {request.until for request in requests}}
-        for cuts_left in range(max(map(len, rungs.values())) - 1, 0, -1):
-            results = yield [
-                dataclasses.replace(request, until=rungs[request.until][-1 - cuts_left :][0]) for request in requests
-            ]
+        rungs = self.rungs(requests[0].run.config["epochs"])
+        for rung in rungs[:-1]:
+            results = yield [dataclasses.replace(request, until=rung) for request in requests]
             cases = rank(results, self.context.objective, self.context.catalog.case_names())
             kept = (standing for case in cases for standing in case[: math.ceil(len(case) / self._factor)])
             survivors = {result.run.key for standing in kept for result in standing.results}

@@ -22,6 +22,7 @@ class Replicate(Stage):
             raise InputError("replicate needs an earlier stage, or `from: SWEEP`")
         self._top = self.read_option(fields, "top", section.count, 1)
         self._sources: Sequence[Stage] = [] if self.imported else [self.parent] if self.parent else self.earlier
+        fields.get("seeds", section.count, None)  # its seeds are not the user's to choose
         count = len(self.seeds) if "seeds" in fields or self.context.seeds_are_fixed else _DEFAULT_SEEDS
         used = {seed for stage in self.earlier for seed in stage.seeds}
         first = _FIRST_SEED * (1 + sum(stage.method == self.method for stage in self.earlier))

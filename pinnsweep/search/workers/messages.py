@@ -1,5 +1,6 @@
 """What the driver and the workers say to each other."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -11,6 +12,7 @@ class Job:
     number: int
     kind: str  # of worker: "cpu" or "gpu"
     pack: Pack
+    deadline: float = math.inf  # when to save and stop, in seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,6 @@ class Started:
 class Report:
     job: int
     progress: Progress
-    last: bool
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,13 @@ Event = Started | Report | Failed
 
 
 class Pool(Protocol):
+    def start(self) -> None:
+        """Begin to start the workers, unless that has been done."""
+
     def slots(self) -> dict[str, int]:
-        """How many workers there are of each kind. The first call starts them."""
+        """How many workers there are of each kind, as far as is known."""
 
     def submit(self, job: Job) -> None: ...
 
     def next_event(self) -> Event | None:
-        """Waits. None means that the slots may have changed."""
+        """Waits, for a second at most. None means that time has passed, or that the slots have changed."""

@@ -14,15 +14,15 @@ import site
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
+from importlib.metadata import version
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from types import TracebackType
 
 from pinnsweep.errors import InputError, SweepError
-from pinnsweep.problems.formulation import Formulation
 from pinnsweep.search.workers.messages import Event, Job
-from pinnsweep.search.workers.shipping import ship
 from pinnsweep.tracking.processes import child_environment, python_command
 
 _NO_USAGE_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
@@ -36,12 +36,13 @@ _QUIET_RAY = _NO_USAGE_REPORTS | {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
+_CONNECT_SECONDS = 22
 _LONGEST_TEMPORARY_FOLDER = 20  # Ray puts sockets deep inside it, and their paths are limited
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """With no address, a private Ray with this many CPUs and GPUs; None means all."""
+    """With no address, a private Ray. At most this many CPUs and GPUs are used; None means all."""
 
     address: str | None = None
     cpus: int | None = None
@@ -55,14 +56,16 @@ class Setup:
     formulation: bytes
     home: str | None  # these two are restored on a private Ray's workers
     import_path: list[str]
+    version: str
 
 
 class RayPool:
-    def __init__(self, formulation: Formulation, cluster: Cluster, log: Path, problem_folder: Path | None) -> None:
+    def __init__(self, shipment: bytes, cluster: Cluster, log: Path) -> None:
         self._cluster, self._log = cluster, log
-        self._formulation = ship(formulation, bool(cluster.address))
-        self._import_path = [*([str(problem_folder)] if problem_folder else []), *map(os.path.abspath, sys.path)]
-        self._slots: dict[str, int] | None = None
+        self._formulation = shipment
+        self._import_path = list(map(os.path.abspath, sys.path))
+        self._slots: dict[str, int] = {}
+        self._started_at, self._has_answered = 0.0, False
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> "RayPool":
@@ -72,10 +75,6 @@ class RayPool:
         self._cleanup.close()
 
     def slots(self) -> dict[str, int]:
-        if self._slots is None:
-            self._start()
-        while self._slots is None:
-            self.next_event()
         return self._slots
 
     def submit(self, job: Job) -> None:
@@ -84,17 +83,22 @@ class RayPool:
 
     def next_event(self) -> Event | None:
         try:
-            message = self._connection.recv()
+            message = self._connection.recv() if self._connection.poll(1) else None
         except (EOFError, ConnectionError):
             raise SweepError(f"Ray stopped unexpectedly; see {self._log}") from None
         if isinstance(message, (InputError, SweepError)):
             raise message
         if isinstance(message, dict):
-            self._slots = message
+            self._slots, self._has_answered = message, True
             return None
+        if self._cluster.address and not self._has_answered and time.monotonic() - self._started_at > _CONNECT_SECONDS:
+            raise SweepError(f"no Ray cluster answers at {self._cluster.address}; see {self._log}")
         return message
 
-    def _start(self) -> None:
+    def start(self) -> None:
+        if self._started_at:
+            return
+        self._started_at = time.monotonic()
         parent = tempfile.gettempdir()
         scratch = Path(
             tempfile.mkdtemp(prefix="pinn-", dir=parent if len(parent) <= _LONGEST_TEMPORARY_FOLDER else "/tmp")
@@ -117,7 +121,7 @@ class RayPool:
             )
         self._cleanup.callback(_stop, process, self._connection)
         home, import_path = (os.environ.get("HOME"), self._import_path) if local else (None, [])
-        self._connection.send(Setup(self._cluster, scratch, self._formulation, home, import_path))
+        self._connection.send(Setup(self._cluster, scratch, self._formulation, home, import_path, version("pinnsweep")))
 
 
 def private_ray_environment(scratch: Path) -> dict[str, str]:

@@ -4,6 +4,8 @@ import os
 import pickle
 import sys
 from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from ray import get, tune
@@ -16,11 +18,13 @@ from pinnsweep.search.workers.worker import Worker
 
 class PackTrial(tune.Trainable):
     def setup(self, config: dict[str, Any], setup: Setup, mailbox: Any) -> None:
+        if (own := version("pinnsweep")) != setup.version:
+            raise RuntimeError(f"this node has pinnsweep {own}, but the driver has {setup.version}")
         if setup.home:
             os.environ["HOME"] = setup.home
         sys.path += [folder for folder in setup.import_path if folder not in sys.path]
         self._mailbox = mailbox
-        self._worker = Worker(receive(setup.formulation), config["kind"])
+        self._worker = Worker(receive(setup.formulation, Path(self.logdir)), config["kind"])
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -32,5 +36,5 @@ class PackTrial(tune.Trainable):
             job = get(self._mailbox.take.remote(self.trial_id, self.config["kind"]))
             self._events = self._worker.work(pickle.loads(job))
         event = next(self._events)
-        goes_on = isinstance(event, Started) or (isinstance(event, Report) and not event.last)
+        goes_on = isinstance(event, Started) or (isinstance(event, Report) and not event.progress.last)
         return {"event": pickle.dumps(event), "done": not goes_on}

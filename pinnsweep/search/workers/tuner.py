@@ -16,22 +16,24 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from pinnsweep.errors import SweepError
 from pinnsweep.search.workers.mailbox import Mailbox
 from pinnsweep.search.workers.messages import Failed
-from pinnsweep.search.workers.pool import Setup
+from pinnsweep.search.workers.pool import Cluster, Setup
 from pinnsweep.search.workers.trainable import PackTrial
 
 _RESOURCES = {"cpu": {"CPU": 1}, "gpu": {"GPU": 1}}
 _CENSUS_SECONDS = 2
 _MOST_FAILED_STARTS = 5
+_WAIT_FOR_NODES_SECONDS = 12
 _OBJECT_STORE_BYTES = 2**30
 
 
 def serve(setup: Setup, jobs: queue.SimpleQueue[Any], driver: Connection) -> None:
     """Returns only by an exception."""
     _connect(setup)
+    driver.send({})  # connected
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
     mailbox = ray.remote(Mailbox).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here).remote()
-    relay = Relay(driver, mailbox)
-    relay.count_slots()
+    relay = Relay(driver, mailbox, setup.cluster)
+    relay.await_workers()
     threading.Thread(target=relay.post, args=(jobs,), daemon=True).start()
     trainable = tune.with_parameters(PackTrial, setup=setup, mailbox=mailbox)
     tune.Tuner(
@@ -51,7 +53,11 @@ def serve(setup: Setup, jobs: queue.SimpleQueue[Any], driver: Connection) -> Non
 def _connect(setup: Setup) -> None:
     cluster = setup.cluster
     if cluster.address:
-        ray.init(cluster.address, logging_level=logging.WARNING)
+        try:
+            ray.init(cluster.address, logging_level=logging.WARNING)
+        except Exception as error:
+            raise SweepError(f"cannot join the Ray cluster at {cluster.address}: {error}") from error
+        _require_same_version(setup.version)
         return
     ray.init(
         "local",
@@ -62,6 +68,23 @@ def _connect(setup: Setup) -> None:
         logging_level=logging.WARNING,
         _temp_dir=str(setup.scratch),
     )
+
+
+def _require_same_version(wanted: str) -> None:
+    """Ray has compared its own version and Python's."""
+
+    def installed() -> str:  # travels by value, since the node may lack this package
+        from importlib.metadata import distributions
+
+        return next((each.version for each in distributions(name="pinnsweep")), "not installed")
+
+    nodes = [node for node in ray.nodes() if node["Alive"] and {"CPU", "GPU"} & node["Resources"].keys()]
+    pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
+    answers = [ray.remote(installed).options(num_cpus=0, scheduling_strategy=each).remote() for each in pinned]
+    ready, _ = ray.wait(answers, num_returns=len(answers), timeout=10) if answers else ([], [])
+    for node, answer in zip(nodes, answers):
+        if answer in ready and (found := ray.get(answer)) != wanted:
+            raise SweepError(f"pinnsweep is {wanted} here, but {found} on the node {node['NodeManagerHostname']}")
 
 
 def _usable_gpus() -> int:
@@ -78,8 +101,9 @@ def _usable_gpus() -> int:
 class Relay(tune.Callback):
     """Passes jobs to the mailbox and events to the driver, and keeps count of both."""
 
-    def __init__(self, driver: Connection, mailbox: Any) -> None:
+    def __init__(self, driver: Connection, mailbox: Any, cluster: Cluster) -> None:
         self._driver, self._mailbox = driver, mailbox
+        self._limits = {"cpu": cluster.cpus, "gpu": cluster.gpus}
         self.slots: dict[str, int] = {}
         self.trials: Counter[str] = Counter()
         self._posted: Counter[str] = Counter()
@@ -102,14 +126,30 @@ class Relay(tune.Callback):
         wanted = {kind: min(count, self._most_at_once[kind]) + 1 for kind, count in self.slots.items()}
         return next((kind for kind, count in wanted.items() if self.trials[kind] < count), None)
 
-    def count_slots(self) -> None:
+    def await_workers(self) -> None:
+        """Nodes may still be joining, but a cluster that stays without any is an error."""
+        needed, deadline = "gpu" if self._limits["gpu"] else "", time.monotonic() + _WAIT_FOR_NODES_SECONDS
+        while not (needed in self._census() if needed else self._census()):
+            if time.monotonic() > deadline:
+                raise SweepError(f"the Ray cluster has no {needed.upper() or 'CPU or GPU'} to train on")
+            time.sleep(0.5)
+        self.count_slots()
+
+    def _census(self) -> dict[str, int]:
         """A node with GPUs trains on those alone."""
         slots: Counter[str] = Counter()
         for resources in (node["Resources"] for node in ray.nodes() if node["Alive"]):
-            kind = "gpu" if resources.get("GPU", 0) >= 1 else "cpu"
+            kind = "gpu" if resources.get("GPU", 0) >= 1 and self._limits["gpu"] != 0 else "cpu"
             slots[kind] += int(resources.get(kind.upper(), 0))
-        if dict(+slots) != self.slots or not self._counted_at:
-            gone, self.slots = self.slots.keys() - +slots, dict(+slots)
+        limited = {
+            kind: count if self._limits[kind] is None else min(count, self._limits[kind] or 0)
+            for kind, count in slots.items()
+        }
+        return {kind: count for kind, count in limited.items() if count}
+
+    def count_slots(self) -> None:
+        if (slots := self._census()) != self.slots:
+            gone, self.slots = self.slots.keys() - slots, slots
             self._driver.send(self.slots)
             for kind in gone:
                 for number in ray.get(self._mailbox.withdraw.remote(kind)):

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import time
 import traceback
 from collections.abc import Iterator
 
@@ -31,8 +32,8 @@ class Worker:
     def work(self, job: Job) -> Iterator[Event]:
         yield Started(job.number, self._description, self._memory)
         try:
-            for progress in self._trainer.train(job.pack):
-                yield Report(job.number, progress, progress.epoch == job.pack.stop)
+            for progress in self._trainer.train(job.pack, job.deadline - time.time()):
+                yield Report(job.number, progress)
         except InputError as error:
             yield Failed(job.number, "input", str(error))
         except Exception as error:

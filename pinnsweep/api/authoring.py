@@ -1,0 +1,86 @@
+"""The verbs for writing a problem of one's own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+from typing import TYPE_CHECKING, Any
+
+from pinnsweep.errors import InputError
+from pinnsweep.problems.checks import describe_mismatch, exact_mismatches
+from pinnsweep.problems.formulation import Case
+from pinnsweep.problems.terms import Term
+from pinnsweep.search.sweep import load_sweep
+from pinnsweep.tracking.store import Store, parse_sweep_name
+from pinnsweep.training.batches import reference_of, training_groups
+from pinnsweep.training.pilot import find_scaling
+from pinnsweep.training.view import affine_layer, network_for
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TEMPLATES = Path(__file__).parents[1] / "templates"
+
+
+def init(name: str | Path) -> list[Path]:
+    """Write NAME.py and NAME.yaml, which run as they are."""
+    stem = parse_sweep_name(Path(name).name.removesuffix(".py").removesuffix(".yaml"))
+    paths = {Path(name).with_name(stem + suffix): _TEMPLATES / f"problem{suffix}.txt" for suffix in (".py", ".yaml")}
+    for path in (path for path in paths if path.exists()):
+        raise InputError(f"{path} exists already")
+    for path, template in paths.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(Template(template.read_text(encoding="utf-8")).substitute(name=stem), encoding="utf-8")
+    return list(paths)
+
+
+@dataclass(frozen=True)
+class Checked:
+    name: str
+    runs: int
+    parameters: int  # of the first config, which the tables also describe
+    terms: "pd.DataFrame"
+    fields: "pd.DataFrame"
+    unknowns: "pd.DataFrame"
+    faults: list[str]  # in the exact solution; any other fault raises InputError
+
+
+def check(
+    sweep: str | Path | Mapping[str, Any], *, set: Mapping[str, Any] | None = None, store: str | Path = "mlruns"
+) -> Checked:
+    """Make `run`'s checks, find the scales, and train nothing."""
+    resolved = load_sweep(sweep, set, Store(store))
+    import pandas as pd
+
+    formulation, config = resolved.formulation, resolved.stages[0].typical_configs()[0]
+    frame, case = formulation.frame, Case.of(config)
+    reference_of(formulation, dict(case.constants))
+    scaling, mismatches = find_scaling(formulation, case), list(exact_mismatches(formulation, case))
+    shares = {term: share for term, share, _ in mismatches}
+
+    def row(term: Term, points: int) -> dict[str, Any]:
+        asked = dict.fromkeys(formulation.problem.spell(*key[1:]) for key in sorted(term.needs.derivatives))
+        scales = ", ".join(f"{scale:g}" for scale in scaling.terms[term.label])
+        described = {
+            "term": term.label,
+            "kind": term.kind,
+            "derivatives": ", ".join(asked),
+            "points": points,
+            "scales": scales,
+        }
+        return described | ({"exact_residual": shares.get(term, float("nan"))} if shares else {})
+
+    affine = affine_layer(frame, config, scaling)
+    fields = [(name[2:].rstrip("."), w, affine[f"b{name[1:]}"]) for name, w in affine.items() if name[0] == "w"]
+    unknowns = [(name, config[f"guess.{name}"], scaling.unknowns[name]) for name in frame.unknowns]
+    return Checked(
+        name=resolved.name,
+        runs=sum(stage.runs for stage in resolved.stages),
+        parameters=network_for(frame, config).parameters,
+        terms=pd.DataFrame(
+            [row(term, group.count) for group in training_groups(formulation, config) for term in group.terms]
+        ),
+        fields=pd.DataFrame(fields, columns=["field", "w", "b"]),
+        unknowns=pd.DataFrame(unknowns, columns=["unknown", "guess", "rough_estimate"]),
+        faults=[describe_mismatch(term, share) for term, share, is_wrong in mismatches if is_wrong],
+    )

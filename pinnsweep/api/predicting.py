@@ -1,0 +1,68 @@
+"""The verbs that use a trained network."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pinnsweep.api.results import open_ledger
+from pinnsweep.errors import InputError, unknown_name
+from pinnsweep.problems.pointfile import read_samples
+from pinnsweep.reports.formats import describe
+from pinnsweep.reports.selection import Selection
+from pinnsweep.training.model import Model
+
+
+def model(
+    name: str, *, run: str | None = None, set: Mapping[str, Any] | None = None, store: str | Path = "mlruns"
+) -> Model:
+    """The best run of the best config, as a callable. `set` picks a case; `run` is a key, or the start of one."""
+    selection = Selection(open_ledger(store, name))
+    if run is not None:
+        matches = [result for result in selection.results if result.run.key.startswith(run)]
+        if len(matches) != 1:
+            raise InputError(
+                f"{len(matches)} runs of '{name}' have a key that starts with '{run}'; `table {name} runs` lists them"
+            )
+        if matches[0].status not in ("finished", "pruned"):
+            raise InputError(f"the run {matches[0].run.key} is {matches[0].status}")
+        return selection.ledger.model(matches[0].run)
+    for key in (key for key in set or {} if key not in selection.sweep["cases"]):
+        raise unknown_name("setting of a case", key, selection.sweep["cases"])
+    winners = [
+        best for best, *_ in selection.cases if all(best.config[key] == value for key, value in (set or {}).items())
+    ]
+    if len(winners) != 1:
+        cases = "; ".join(describe(selection.case_of(best.config)) for best, *_ in selection.cases[:12])
+        raise InputError(
+            f"{len(winners)} cases fit; choose one with --set, or a run with --run. The cases: {cases or 'none'}"
+        )
+    if not winners[0].values:
+        raise InputError(f"no run of '{name}' has finished")
+    return selection.ledger.model(winners[0].best_run(selection.objective).run)
+
+
+def predict(name: str, at: Any, **choice: Any) -> pd.DataFrame:
+    """The fields and observables at some points: a file, a DataFrame or a dict. The keywords are `model`'s."""
+    trained = model(name, **choice)
+    if left_out := [each for each, program in trained.frame.observables.items() if program is None]:
+        warnings.warn(
+            f"{', '.join(left_out)}: left out, since only the problem's own code can evaluate it", stacklevel=2
+        )
+    points = dict(zip(trained.frame.domain, read_samples(at, trained.frame.domain).points))
+    return pd.DataFrame(points | trained(**points))
+
+
+def export(name: str, output: str | Path, **choice: Any) -> Path:
+    """Write a `torch.export` program from points [count, coordinates] to fields. The keywords are `model`'s."""
+    trained, path = model(name, **choice), Path(output)
+    from pinnsweep.training.exporting import export_model  # torch is slow to load
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        export_model(trained, path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    return path

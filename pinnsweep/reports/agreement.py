@@ -1,0 +1,45 @@
+"""Without an exact solution, seeds that end on different fields are the plainest sign of a wrong winner."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pinnsweep.problems.geometry import even_points
+from pinnsweep.reports.formats import describe
+from pinnsweep.reports.selection import Selection
+from pinnsweep.tracking.ranking import Standing
+
+_MOST_SEEDS, _MOST_CASES, _POINTS = 16, 12, 1024
+_TOLERANCE = 0.1
+
+
+def disagreement(selection: Selection, standing: Standing) -> dict[str, float]:
+    """For each field: the deviation between seeds, over how much their mean varies across the domain."""
+    models = [selection.ledger.model(each.run) for each in standing.results if each.status == "finished"][:_MOST_SEEDS]
+    if len(models) < 2:
+        return {}
+    frame = models[0].frame
+    points = dict(zip(frame.domain, even_points(tuple(frame.regions.values()), _POINTS)))
+    predictions, shares = [model(*frame.fields, **points) for model in models], {}
+    for field in frame.fields:
+        values = np.array([each[field] for each in predictions])
+        values = values[:, np.isfinite(values).all(0)]
+        # A field that is flat has no variation to compare with; its natural size stands in.
+        natural = max(w for name, (w, _) in models[0].scaling.fields.items() if name.startswith(f"{field}."))
+        shares[field] = (
+            float(np.sqrt(values.var(0, ddof=1).mean()) / max(values.mean(0).std(), natural)) if values.size else 0.0
+        )
+    return shares
+
+
+def warnings_about(selection: Selection) -> Iterator[str]:
+    for best, *_ in selection.cases[:_MOST_CASES]:
+        where = f" for {describe(case)}" if (case := selection.case_of(best.config)) else ""
+        for field, share in disagreement(selection, best).items():
+            if share > _TOLERANCE:
+                yield (
+                    f"the seeds of the best config{where} disagree on {field} by {share:.0%} of its variation; "
+                    "it has not converged, or the problem has more than one solution"
+                )
+        if best.failed:
+            yield f"the best config{where} lost {best.failed} of its {len(best.results)} seeds"

@@ -1,0 +1,19 @@
+name: tpinn-slab-inverse
+description: The slab's two exponents from twelve measurements, six times at each noise level (table 7).
+problem: slab-inverse
+truth: {a: {left: 0.28, right: 1.2}}
+observations:              # synthetic: the exact solution, plus noise
+  measured: [T, q]
+  at: {x: [0.02, 0.25, 0.48, 0.52, 0.75, 0.98]}
+objective: val_loss
+seeds: 6
+settings:
+  layers: 2
+  width: 16
+  epochs: 7000
+  points_conduction: 23
+  sampling: quasi-random
+  finish: slsqp
+  finish_steps: 300
+stages:
+  - {name: tpinn, method: grid, space: {noise: [0, 0.01, 0.05]}}

@@ -1,0 +1,60 @@
+"""What has happened to a pack's runs since their segments were last handed over."""
+
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pinnsweep.settings import last_epoch
+from pinnsweep.training.pack import Outcome, Pack, Segment
+
+
+@dataclass
+class Entry:
+    since: int
+    reached: int
+    points: dict[int, np.ndarray] = field(default_factory=dict)  # by epoch, a value for each metric
+    diverged: bool = False
+    reason: str = ""
+    weights: np.ndarray | None = None
+    moments: np.ndarray | None = None
+
+
+class Journal:
+    def __init__(self, pack: Pack, names: list[str], device: str) -> None:
+        self._runs, self._names, self._device, self._clock = pack.runs, names, device, time.monotonic()
+        self.entries = [Entry(pack.start, pack.start) for _ in pack.runs]
+        self._latest = np.full((len(pack.runs), len(names)), np.nan)
+        self.executor = ""
+
+    @property
+    def latest(self) -> dict[str, np.ndarray]:
+        return dict(zip(self._names, self._latest.T.copy()))
+
+    def log(self, index: int, epoch: int, values: np.ndarray) -> None:
+        entry = self.entries[index]
+        entry.points[epoch], entry.reached, self._latest[index] = values, epoch, values
+        if not np.isfinite(values[self._names.index("loss")]):
+            advice = "try a lower lr, or other scales" if epoch else "check the residuals and their scales"
+            entry.diverged, entry.reason = True, f"the loss was not finite at epoch {epoch}; {advice}"
+
+    def segments(self) -> list[Segment]:
+        now = time.monotonic()
+        news = [index for index, entry in enumerate(self.entries) if entry.points or entry.reached > entry.since]
+        segments = [self._segment(index, (now - self._clock) / len(news)) for index in news]
+        self._clock = now
+        return segments
+
+    def _segment(self, index: int, seconds: float) -> Segment:
+        entry, run = self.entries[index], self._runs[index]
+        outcome: Outcome = (
+            "diverged" if entry.diverged else "finished" if entry.reached == last_epoch(run.config) else "paused"
+        )
+        table = np.array(list(entry.points.values())).T.copy()
+        moments = entry.moments if outcome == "paused" else None
+        segment = Segment(
+            run, entry.since, entry.reached, outcome, entry.reason, list(entry.points), dict(zip(self._names, table)),
+            entry.weights, moments, seconds, self._device, self.executor,
+        )  # fmt: skip
+        entry.since, entry.points = entry.reached, {}
+        return segment

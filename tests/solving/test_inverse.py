@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+import torch
+from helpers import run_inline, slab_sweep
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from synthetic import run_synthetic
+
+import pinnsweep
+from pinnsweep import Problem, Unknown
+from pinnsweep.problems.formulation import Case
+from pinnsweep.search.sweep import load_sweep
+
+QUICK = {"layers": 2, "width": 8, "epochs": 200, "finish": "gauss-newton", "finish_steps": 30, "resample": "none"}
+
+
+@given(
+    st.sampled_from([(None, None), (1.0, None), (None, 9.0), (1.0, 9.0), (0.0, 9.0)]),
+    st.booleans(),
+    st.floats(1.01, 8.99),
+)
+def test_an_unknown_starts_at_its_guess_and_stays_inside_its_bounds(bounds, log, guess):
+    unknown = Unknown(guess, bounds, log)
+    start, low, high = unknown.from_free(unknown.to_free(guess) + torch.tensor([0, -20, 20], dtype=torch.float64))
+    assert start.item() == pytest.approx(guess)
+    assert unknown.limits[0] < low < guess < high < unknown.limits[1]
+
+
+def test_the_slabs_exponents_are_found_from_clean_data(tmp_path):
+    run_inline(slab_sweep(seeds=2, settings=QUICK | {"points_conduction": 23}), tmp_path)
+    estimates = pinnsweep.table("tiny", "estimates", store=tmp_path)
+    assert list(estimates.unknown) == ["a.left", "a.right"]
+    assert estimates.max_rel_error.max() < 5e-3
+    assert estimates.mse_k.max() < 1e-5
+    history = pinnsweep.table("tiny", "history", store=tmp_path)
+    assert list(history[history.epoch == 0]["a.left"]) == [3, 3]
+    assert pinnsweep.model("tiny", store=tmp_path).unknowns["a.right"] == pytest.approx(1.2, rel=5e-3)
+    assert "Estimates" in pinnsweep.report("tiny", tmp_path / "out", store=tmp_path).read_text()
+
+
+def test_the_interval_from_measured_data_is_that_of_a_regression(tmp_path):
+    line = Problem({"x": (0, 1)}, ["u"], unknowns={"slope": Unknown(1.0), "start": Unknown(1.0)})
+
+    @line.equation
+    def rise(u_x, slope):
+        return u_x - slope
+
+    @line.condition(x=0)
+    def origin(u, start):
+        return u - start
+
+    x = np.linspace(0, 1, 15)
+    u = 2 + 3 * x + np.random.default_rng(0).normal(0, 0.05, 15)
+    (tmp_path / "data.csv").write_text(
+        "X;u\n" + "".join(f"{a:.17f};{b:.17f}\n".replace(".", ",") for a, b in zip(x, u))
+    )
+    settings = QUICK | {"weight_data_u": 0.01, "points_rise": 100}
+    run_inline(
+        {"name": "line", "problem": line, "observations": tmp_path / "data.csv", "seeds": 2, "settings": settings},
+        tmp_path,
+    )
+    slope, start = pinnsweep.table("line", "estimates", store=tmp_path).to_dict("records")
+    fit, quantile = stats.linregress(x, u), stats.t.ppf(0.975, 13)
+    assert (slope["mean"], start["mean"]) == pytest.approx((fit.slope, fit.intercept), rel=1e-3)
+    assert slope["noise_ci_high"] - slope["mean"] == pytest.approx(quantile * fit.stderr, rel=0.02)
+    assert start["noise_ci_high"] - start["mean"] == pytest.approx(quantile * fit.intercept_stderr, rel=0.02)
+    assert slope["ci_covers"] == "seeds only"
+    assert slope["ci_high"] - slope["mean"] < 0.1 * quantile * fit.stderr
+
+
+def test_synthetic_noise_has_the_stated_size_and_follows_the_seed():
+    sweep = load_sweep(slab_sweep(observations={"measured": ["T", "q"], "points": 4000}))
+    formulation, config = sweep.formulation, sweep.context.settings
+
+    def measured(name, seed, **settings):
+        term = next(term for term in formulation.terms if term.name == name)
+        (values,) = formulation.columns(
+            term, formulation.fixed_points(term, 0), Case.of(config | settings, seed)
+        ).values()
+        return values
+
+    assert (measured("data_T", 1, noise=0.01) - measured("data_T", 1)).std() == pytest.approx(0.01, rel=0.05)
+    assert measured("data_q", 1, noise=0.05).std() == pytest.approx(0.05 * 1.589877, rel=0.05)
+    assert not np.array_equal(measured("data_T", 1, noise=0.01), measured("data_T", 2, noise=0.01))
+    np.testing.assert_array_equal(measured("data_T", 1, noise=0.01, data_seed=2), measured("data_T", 2, noise=0.01))
+
+
+def test_the_tables_arithmetic(tmp_path):
+    values = [0.26, 0.27, 0.34]
+    run_synthetic(
+        slab_sweep({"method": "grid", "space": {"noise": [0, 0.01]}}, seeds=3),
+        tmp_path,
+        lambda _, seed, __: values[seed],
+    )
+    table = pinnsweep.table("tiny", "estimates", store=tmp_path)
+    row = table[table.unknown == "a.left"].iloc[1]
+    low, high = stats.t.interval(0.95, 2, np.mean(values), stats.sem(values))
+    assert list(table.ci_covers[::2]) == ["seeds only", "seeds and noise"]
+    expected = [0.01, 0.29, np.std(values, ddof=1), low, high, 0.01 / 0.28, 0.06 / 0.28, 0.29]
+    assert list(
+        row[["noise", "mean", "std", "ci_low", "ci_high", "rel_error", "max_rel_error", "mse_T"]]
+    ) == pytest.approx(expected)
