@@ -27,10 +27,10 @@ from pinnsweep.problems.problem import Problem
 def fingerprint(formulation: Formulation, folder: Path, read: Sequence[Path] = ()) -> tuple[str, list[Path]]:
     """Also returns the data files that count: those that the functions `read`, and those that they name.
 
-    The values of constants and guesses are left out, because they are settings.
+    The values of constants are left out, because they are settings. Guesses count: the pilot starts from them.
     """
     problem, evidence, digest = formulation.problem, formulation.evidence, _Digest(folder)
-    unknowns = {name: (unknown.bounds, unknown.log) for name, unknown in problem.unknowns.items()}
+    unknowns = {name: (unknown.guess, unknown.bounds, unknown.log) for name, unknown in problem.unknowns.items()}
     digest.add([problem.domain, problem.fields, problem.regions, formulation.frame.quantities, unknowns])
     digest.add([(term.name, term.kind, term.regions, term.place, term.needs.components) for term in formulation.terms])
     named = (problem.data_functions, problem.observables, problem.transforms)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pinnsweep.problems.formulation import Case
 from pinnsweep.problems.geometry import even_points
 from pinnsweep.reports.formats import describe
 from pinnsweep.reports.selection import Selection
@@ -14,9 +15,12 @@ _TOLERANCE = 0.1
 
 
 def disagreement(selection: Selection, standing: Standing) -> dict[str, float]:
-    """For each field: the deviation between seeds, over how much their mean varies across the domain."""
+    """For each field: the deviation between seeds, over how much their mean varies across the domain.
+
+    Seeds that saw different noise are not expected to agree.
+    """
     models = [selection.ledger.model(each.run) for each in standing.results if each.status == "finished"][:_MOST_SEEDS]
-    if len(models) < 2:
+    if len(models) < 2 or len({Case.of(standing.config, each.run.seed) for each in standing.results}) > 1:
         return {}
     frame = models[0].frame
     points = dict(zip(frame.domain, even_points(tuple(frame.regions.values()), _POINTS)))

@@ -1,5 +1,6 @@
 """Finds a case's scales by solving it roughly with a tiny network. The exact solution plays no part."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,12 +18,15 @@ from pinnsweep.training.objective import Objective
 from pinnsweep.training.optimisers import gauss_newton
 from pinnsweep.training.pack import Run
 from pinnsweep.training.resampling import training_batches
-from pinnsweep.training.scales import Probe, balanced_sizes, levels, rms
+from pinnsweep.training.scales import Probe, balanced_sizes, levels, rms, weighed_by_noise
 from pinnsweep.training.view import Scaling, View, network_for
 
 _SHAPE = {"layers": 2, "width": 10, "sampling": "quasi-random"}
 _POINTS = (200, 24)  # in a volume, and on faces
-_ROUNDS, _STEPS = 2, 25
+_STEPS = 25
+_MOST_ROUNDS = 5  # two, unless the weights of the observations keep moving
+_GOOD_FIT = 0.15
+_SEARCHED_LOGS = 40  # natural logarithms, on either side
 _SMALLEST_SHARE = 1e-3  # of a field's first size; a pilot that finds it flatter than that may just have missed it
 _NUDGE = 1e-3
 # Each kind's residuals count this many times their natural size. A network fits its conditions long before its
@@ -32,6 +36,31 @@ _EMPHASIS = {"equation": 4.0, "data": 0.3}
 
 def find_scaling(formulation: Formulation, case: Case) -> Scaling:
     sizes, probes = balanced_sizes(formulation, case), [Probe(formulation, term, case) for term in formulation.terms]
+    first = _first_scaling(formulation, sizes, probes)
+
+    def refined(scaling: Scaling) -> tuple[Scaling, float]:
+        misfit = np.inf
+        for done in range(_MOST_ROUNDS):
+            pilot, before = _Pilot(formulation, case, scaling), scaling
+            if not pilot.solve():
+                break
+            scaling, misfit = pilot.scaling(sizes, probes, weigh_noise=done > 0)
+            ratios = [scaling.terms[term.label][0] / before.terms[term.label][0] for term in data_terms]
+            if done and max(ratios, default=1) <= 2 * min(ratios, default=1):
+                break
+        return scaling, misfit
+
+    data_terms = [term for term in formulation.terms if term.rows]
+    scaling, misfit = refined(first)
+    if misfit > _GOOD_FIT and data_terms and formulation.frame.unknowns:  # a bad guess may have led it astray
+        pilot = _Pilot(formulation, case, first)
+        pilot.match_observations()
+        second, second_misfit = refined(pilot.scaling(sizes, probes, weigh_noise=False)[0])
+        return second if second_misfit < misfit / 2 else scaling
+    return scaling
+
+
+def _first_scaling(formulation: Formulation, sizes: Mapping[tuple[str, str], float], probes: list[Probe]) -> Scaling:
     level = levels(probes, sizes)
 
     def first_scales(probe: Probe) -> list[float]:
@@ -41,13 +70,7 @@ def find_scaling(formulation: Formulation, case: Case) -> Scaling:
     affine = {f"{field}.{region}": (size, level[field]) for (field, region), size in sizes.items()}
     raw = {name: (size, 0.0) for name, (size, _) in affine.items()}
     terms = {probe.term.label: first_scales(probe) for probe in probes}
-    scaling = Scaling(affine, raw, terms, {name: each.guess for name, each in formulation.frame.unknowns.items()})
-    for _ in range(_ROUNDS):
-        pilot = _Pilot(formulation, case, scaling)
-        if not pilot.solve():
-            break
-        scaling = pilot.scaling(sizes, probes)
-    return scaling
+    return Scaling(affine, raw, terms, {name: each.guess for name, each in formulation.frame.unknowns.items()})
 
 
 def _rounded(value: float) -> float:
@@ -69,13 +92,42 @@ class _Pilot:
         for region in range(self._network.regions):  # it starts nearly flat, where the residuals are defined
             self._network.matrices(self._weights, region)[-1][:] *= 0.03
 
-    def solve(self) -> bool:
-        objective = Objective(self._network, [batch for _, batch in training_batches(self._maker, [self._run])])
-        iterates = list(itertools.islice(gauss_newton(objective, self._weights, {}), _STEPS))
+    def solve(self, **settings: float) -> bool:
+        iterates = list(itertools.islice(gauss_newton(self._objective(**settings), self._weights, {}), _STEPS))
         self._weights = iterates[-1][0] if iterates else self._weights
         return bool(iterates)
 
-    def scaling(self, sizes: Mapping[tuple[str, str], float], probes: list[Probe]) -> Scaling:
+    def match_observations(self) -> None:
+        """Fit the network to the terms that hold no unknown; then, with it held, search far and wide for those."""
+        from scipy.optimize import differential_evolution
+
+        unknowns, terms = self._frame.unknowns, self._maker.formulation.terms
+        names = {name.partition(".")[0] for name in unknowns}
+        self.solve(**{f"weight_{term.name}": 0.0 for term in terms if any(n in names for _, n in term.needs.values)})
+        objective, network = self._objective(), self._weights[: self._network.parameters]
+        is_unbounded = np.array([each.limits == (-np.inf, np.inf) for each in unknowns.values()])
+        signs = np.sign([each.guess for each in unknowns.values()])
+        guesses = is_unbounded * np.arcsinh(signs * 1e9)
+
+        def weights(logs: np.ndarray) -> np.ndarray:
+            return np.concatenate([network, np.where(is_unbounded, np.sinh(logs) / 1e9 - signs, logs)])
+
+        def badness(logs: np.ndarray) -> float:
+            """An unknown that the data say nothing about stays near its guess."""
+            return np.log(np.clip(objective.loss(weights(logs)), 1e-300, 1e300)) + 1e-3 * abs(logs - guesses).sum()
+
+        bounds = [(-_SEARCHED_LOGS, _SEARCHED_LOGS)] * len(unknowns)
+        found = differential_evolution(badness, bounds, maxiter=40, popsize=40, tol=0, rng=0, x0=guesses)
+        self._weights = weights(found.x)
+
+    def _objective(self, **settings: float) -> Objective:
+        run = dataclasses.replace(self._run, config={**self._run.config, **settings})
+        return Objective(self._network, [batch for _, batch in training_batches(self._maker, [run])])
+
+    def scaling(
+        self, sizes: Mapping[tuple[str, str], float], probes: list[Probe], weigh_noise: bool
+    ) -> tuple[Scaling, float]:
+        """Also the largest share of its scale that is left of any residual."""
         fields, before_transforms, spreads = {}, {}, {}
         for (field, region), size in sizes.items():
             if field in self._frame.quantities[region]:
@@ -90,13 +142,18 @@ class _Pilot:
                     before, max(before.std(), _SMALLEST_SHARE * rms(before))
                 )
         unknowns = self._unknowns()
-        terms = {probe.term.label: _tidy(probe, self._sensitivity(probe, spreads, unknowns)) for probe in probes}
-        return Scaling(fields, before_transforms, terms, unknowns)
+        measured = {probe.term: self._measure(probe, spreads, unknowns) for probe in probes}
+        scales = {term: np.hypot(*pair) for term, pair in measured.items()}
+        misfit = max((left / np.maximum(scales[term], 1e-300)).max() for term, (_, left) in measured.items())
+        if weigh_noise:
+            scales |= weighed_by_noise({term: (scales[term][0], measured[term][1][0]) for term in scales if term.rows})
+        terms = {probe.term.label: _tidy(probe, scales[probe.term]) for probe in probes}
+        return Scaling(fields, before_transforms, terms, unknowns), float(misfit)
 
-    def _sensitivity(
+    def _measure(
         self, probe: Probe, spreads: Mapping[tuple[str, str], float], unknowns: dict[str, float]
-    ) -> np.ndarray:
-        """How far each residual moves when the fields are off by as much as they vary."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How far each residual moves when the fields are off by as much as they vary, and what is left of it."""
         term = probe.term
         around = self._values(term.needs.derivatives, term.regions, term.sides(probe.points), False)
         nudges = {
@@ -105,7 +162,7 @@ class _Pilot:
         }
         at_pilot, nudged = probe.residuals(nudges, around, unknowns).swapaxes(0, 1)
         with np.errstate(invalid="ignore"):
-            return np.hypot(rms(nudged - at_pilot) / _NUDGE, rms(at_pilot))
+            return rms(nudged - at_pilot) / _NUDGE, rms(at_pilot)
 
     def _values(
         self, keys: Iterable[Derivative], regions: Any, sides: list[np.ndarray], raw: bool

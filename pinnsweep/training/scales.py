@@ -14,6 +14,8 @@ from pinnsweep.problems.terms import Derivative, Term
 Sizes = Mapping[tuple[str, str], float | np.ndarray]  # by field and region
 
 _POINTS = 64
+_FINEST_NOISE = 3e-3  # of a natural scale; a smaller misfit is the pilot's own error
+_MOST_DISCOUNT = 30
 _LEVELS = np.array(sorted(np.linspace(-2, 2, 201).round(9), key=abs))  # in units of a size; ties go to zero
 _CANDIDATES = 10.0 ** np.arange(-24, 24.01, 0.25)[:, None]
 
@@ -45,6 +47,21 @@ def levels(probes: list["Probe"], sizes: Mapping[tuple[str, str], float]) -> dic
             misfits += ((own / np.ptp(own, axis=1, keepdims=True)) ** 2).sum(0)
         found[field] = float(trials[misfits.argmin()])
     return found
+
+
+def weighed_by_noise(data: Mapping[Term, tuple[float, float]]) -> dict[Term, np.ndarray]:
+    """Scales at which each observation counts by its precision, from each data term's natural scale and misfit.
+
+    No term comes to count for more than at its natural scale, so that the equations still outweigh the noise.
+    """
+    errors = {}  # of each term's mean
+    for term, (natural, _) in data.items():
+        alike = [other for other in data if other.name == term.name]
+        noise = np.sqrt(np.average([data[other][1] ** 2 for other in alike], weights=[len(e.rows) for e in alike]))
+        if natural > 0:
+            errors[term] = max(noise, _FINEST_NOISE * natural) / np.sqrt(len(term.rows))
+    factor = max((data[term][0] / error for term, error in errors.items()), default=1.0)
+    return {term: np.array([min(factor * error, _MOST_DISCOUNT * data[term][0])]) for term, error in errors.items()}
 
 
 def rms(values: np.ndarray) -> np.ndarray:

@@ -14,6 +14,8 @@ from pinnsweep.problems.problem import qualified
 from pinnsweep.problems.scope import Orders
 from pinnsweep.settings import AUTO, Config, values_of
 
+_FAR = 2  # natural steps of an unknown; on a log scale, a factor of 7
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -80,9 +82,11 @@ def run_scalars(frame: Frame, config: Config, scaling: Scaling) -> dict[str, flo
         if config["unknowns"] == "trained":
             with located(f"guess.{name}"):
                 start, rate = unknown.to_free(start), 1.0
-            if config["scaling"] == AUTO:  # so that the pilot's estimate is at most a unit step away
-                estimate = scaling.unknowns[name]
-                rate = max(unknown.unit(estimate), abs(unknown.to_free(estimate) - start))
+            if config["scaling"] == AUTO:
+                unit, estimate = unknown.unit(scaling.unknowns[name]), unknown.to_free(scaling.unknowns[name])
+                if abs(estimate - start) > _FAR * unit and config[f"guess.{name}"] == unknown.guess:
+                    start = estimate  # from further off, the residuals would wreck the network first
+                rate = max(unit, abs(estimate - start))  # so that the estimate is at most a unit step away
         scalars |= {f"#start.{name}": start, f"#rate.{name}": rate}
     return scalars
 
