@@ -39,7 +39,7 @@ def kill_tree(root):
 @contextlib.contextmanager
 def ray_cluster(prefix=()):
     with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as folder:
-        environment = private_ray_environment(Path(folder))
+        environment = private_ray_environment(Path(folder)) | {"RAY_TMPDIR": folder}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         command = [*prefix, sys.executable, "-P", __file__]
         with psutil.Popen(command, env=os.environ | environment, cwd=folder, **pipes) as process:
@@ -52,7 +52,7 @@ def ray_cluster(prefix=()):
 if __name__ == "__main__":
     from ray.cluster_utils import Cluster
 
-    head = {"num_cpus": 0, "include_dashboard": False, "temp_dir": str(Path.cwd())}
+    head = {"num_cpus": 0, "include_dashboard": False}
     cluster = Cluster(initialize_head=True, head_node_args=head)
     print("answer", cluster.address, flush=True)
     for request in sys.stdin:

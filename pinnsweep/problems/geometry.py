@@ -100,6 +100,15 @@ def drawn_points(place: Place, count: int, seed: int, sampling: str = "random", 
     return _onto(place, np.sin(np.pi / 2 * unit) ** 2 if sampling == "graded" else unit)
 
 
+def graded_shares(place: Place, points: np.ndarray) -> np.ndarray:
+    """The share of the place that each of its graded points stands for."""
+    low, high = np.array(place)[np.arange(points.shape[1]) % len(place)].T
+    with np.errstate(invalid="ignore"):
+        unit = np.clip((points - low) / (high - low), 1e-16, 1 - 1e-16)
+    shares = np.nanprod(np.sqrt(unit * (1 - unit)), axis=0)
+    return shares / shares.sum()
+
+
 def even_points(place: Place, count: int) -> np.ndarray:
     return _onto(place, _lattice(place, count, 0.5))
 

@@ -13,6 +13,9 @@ settings:
   epochs: 7000
   points_conduction: 23
   sampling: quasi-random
+  scaling: none
+  weight_data_T: 0.1       # measurements count less than equations, and each by its precision
+  weight_data_q: 0.04
   finish: slsqp
   finish_steps: 300
 stages:

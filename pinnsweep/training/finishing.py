@@ -1,11 +1,11 @@
 """What follows Adam, for one run at a time, on the CPU and in float64."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from pinnsweep.settings import finish_steps, last_epoch, resampling
+from pinnsweep.settings import AUTO, finish_steps, last_epoch, resampling
 from pinnsweep.training.batches import BatchMaker
 from pinnsweep.training.journal import Journal
 from pinnsweep.training.metrics import Scorer
@@ -13,10 +13,12 @@ from pinnsweep.training.objective import Objective
 from pinnsweep.training.optimisers import OPTIMISERS, Iterates
 from pinnsweep.training.pack import Run
 from pinnsweep.training.resampling import training_batches
+from pinnsweep.training.safeguards import mean_residual_on_new_points, tempered
 from pinnsweep.training.uncertainty import half_widths
 from pinnsweep.training.view import network_for
 
 _LOG_POINTS = 10
+_SETBACK = 3
 _FIRST_DRAW = 2**40  # beyond those of Adam
 
 
@@ -28,7 +30,7 @@ class Finishing:
         assert self._entry.weights is not None
         self._hold(self._entry.weights.astype(float))
         self._failure, self._resampling = "", resampling(run.config, finishing=True)
-        self._draw()
+        self._draw(self._weights)
 
     def iterate(self) -> Iterator[None]:
         """Yields after each iteration, with the journal up to date."""
@@ -39,11 +41,12 @@ class Finishing:
         logged = {config["epochs"] + round(steps * part / _LOG_POINTS) for part in range(1, _LOG_POINTS + 1)}
         drawn = range(config["epochs"], last_epoch(config), config["resample_every"] if resamples else steps)
         memory: dict[str, Any] = {}
-        iterates, earlier = self._iterates(memory), [self._weights]
+        iterates, start = self._iterates(memory), self._weights
+        judge = mean_residual_on_new_points(self._maker, self._run) if resamples else self._objective.loss
+        guide, best, lowest = start, start, judge(start)
         for position, stop in enumerate(sorted(epoch for epoch in {*logged, *drawn} if epoch > entry.reached)):
             if position and resamples:
-                earlier.append(self._weights)
-                self._draw()
+                self._draw(guide)
                 iterates = self._iterates(memory)
             for _, weights in zip(range(entry.reached, stop), iterates):
                 self._hold(weights)
@@ -51,8 +54,14 @@ class Finishing:
                 if entry.reached < stop:
                     yield
             entry.reached = stop  # even if the optimiser ended early, so that all runs log the same epochs
+            guide, verdict = self._weights, judge(self._weights)
+            if verdict < lowest:
+                best, lowest = guide, verdict
+            elif verdict > _SETBACK * lowest or stop == last_epoch(config):
+                # It has hidden an error between its points. The next draw finds that error, and so bars the way.
+                self._hold(best)
             if stop == last_epoch(config):
-                self._keep_best(earlier)
+                self._explain(is_unchanged=best is start)
             if stop in logged:
                 self._log(stop)
 
@@ -62,13 +71,16 @@ class Finishing:
         widths = half_widths(self._objective, groups, unknowns, self._weights)
         self._entry.points[self._entry.reached][-len(widths) :] = widths
 
-    def _draw(self) -> None:
+    def _draw(self, guide: np.ndarray) -> None:
         draw = 0 if self._resampling == "none" else _FIRST_DRAW + self._entry.reached
         self._training = training_batches(
-            self._maker, [self._run], draw, self._weights[None] if self._resampling == "residual" else None
+            self._maker, [self._run], draw, guide[None] if self._resampling == "residual" else None
         )
-        batches = [batch for _, batch in self._training]
-        self._objective = Objective(self._network, batches, self._scorer.batches, self._config["executor"])
+        batches, executor = [batch for _, batch in self._training], self._config["executor"]
+        self._objective = self._logged = Objective(self._network, batches, self._scorer.batches, executor)
+        if self._resampling != "none" and self._config["scaling"] == AUTO:
+            batches = [tempered(batch) if group.first.is_sampled else batch for group, batch in self._training]
+            self._objective = Objective(self._network, batches, (), executor)
         self._journal.executor = self._journal.executor or self._objective.executor.name
 
     def _iterates(self, memory: dict[str, Any]) -> Iterator[np.ndarray]:
@@ -83,29 +95,19 @@ class Finishing:
         except (ArithmeticError, ValueError) as error:
             self._failure = f" ({error})"
 
-    def _keep_best(self, earlier: list[np.ndarray]) -> None:
-        judge = self._objective.loss if self._resampling == "none" else self._mean_residual_on_new_points()
-        self._hold(min([*earlier, self._weights], key=judge))
+    def _explain(self, is_unchanged: bool) -> None:
         name = self._config["finish"]
-        if self._weights is earlier[0]:
+        if is_unchanged:
             self._entry.reason = (
                 f"the {name} finish did not lower the loss{self._failure}; the earlier weights are kept"
             )
         elif self._failure:
             self._entry.reason = f"the {name} finish failed{self._failure}; its best weights are kept"
 
-    def _mean_residual_on_new_points(self) -> Callable[[np.ndarray], float]:
-        """Losses on different draws cannot be compared, and squares would let one singular corner decide."""
-        groups = (group for group, _ in self._training)
-        batches = [self._maker.training([self._run], group, 2 * _FIRST_DRAW, factor=10) for group in groups]
-        objective = Objective(self._network, batches, (), self._config["executor"])
-        shares = np.concatenate([np.full(batch.residuals * batch.points, batch.points**-0.5) for batch in batches])
-        return lambda weights: float(np.nan_to_num(abs(objective.residuals(weights)) @ shares, nan=np.inf))
-
     def _hold(self, weights: np.ndarray) -> None:
         self._weights = self._entry.weights = weights
         self._entry.moments = np.zeros((2, len(weights)))  # a checkpoint has them, though a finish has no use for them
 
     def _log(self, epoch: int) -> None:
-        self._objective.executor.load(self._weights[None])
-        self._journal.log(self._index, epoch, self._scorer.measure(self._objective.executor, self._training)[0])
+        self._logged.executor.load(self._weights[None])
+        self._journal.log(self._index, epoch, self._scorer.measure(self._logged.executor, self._training)[0])

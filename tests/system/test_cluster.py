@@ -11,26 +11,27 @@ def nodes():
 
 
 def test_a_sweep_outlives_its_only_node_and_uses_one_that_joins_later(nodes, tmp_path):
-    write_project(tmp_path, epochs=3000)
-    (tmp_path / "only-on-the-driver").touch()
+    project = tmp_path / "project"  # not the working folder, which Ray lets its workers import from
+    write_project(project, epochs=3000)
+    (project / "only-on-the-driver").touch()
     first = nodes.add(num_cpus=1)
-    with running("ode.yaml", "--address", nodes.address, cwd=tmp_path, **nodes.environment) as sweep:
+    with running("project/ode.yaml", "--address", nodes.address, cwd=tmp_path, **nodes.environment) as sweep:
         sweep.wait_for_training()
         nodes.kill(first)
         nodes.add(num_cpus=1, num_gpus=1)
         assert sweep.process.wait(200) == 0, sweep.output
     assert "a worker was lost" in sweep.output
     assert "GPU 0" in sweep.output
-    (tmp_path / "only-on-the-driver").unlink()
-    run_inline(tmp_path / "ode.yaml", tmp_path / "local")
+    (project / "only-on-the-driver").unlink()
+    run_inline(project / "ode.yaml", tmp_path / "local")
     assert_same_histories(tmp_path / "mlruns", tmp_path / "local")
 
 
 def test_another_version_on_a_node_is_refused(nodes, tmp_path):
     write_project(tmp_path, epochs=10)
-    (tmp_path / "pinnsweep-99.dist-info").mkdir()
-    (tmp_path / "pinnsweep-99.dist-info/METADATA").write_text("Name: pinnsweep\nVersion: 99\n")
+    (tmp_path / "site/pinnsweep-99.dist-info").mkdir(parents=True)
+    (tmp_path / "site/pinnsweep-99.dist-info/METADATA").write_text("Name: pinnsweep\nVersion: 99\n")
     nodes.add(num_cpus=1)
-    result = cli("run", "ode.yaml", "--address", nodes.address, cwd=tmp_path, **nodes.environment)
+    result = cli("run", "ode.yaml", "--address", nodes.address, cwd=tmp_path, PYTHONPATH="site", **nodes.environment)
     assert result.returncode == 1
     assert "pinnsweep is 99 here, but " in result.stderr

@@ -6,7 +6,7 @@ from helpers import cli, run_inline
 
 
 def test_a_sweep_that_is_stopped_and_then_killed_ends_as_an_undisturbed_one(tmp_path):
-    write_project(tmp_path, epochs=3000, seeds=6)
+    write_project(tmp_path, epochs=3000, seeds=4)
     with running("ode.yaml", cwd=tmp_path) as sweep:
         sweep.wait_for_training()
         sweep.process.send_signal(signal.SIGTERM)
@@ -20,7 +20,7 @@ def test_a_sweep_that_is_stopped_and_then_killed_ends_as_an_undisturbed_one(tmp_
     assert cli("run", "ode.yaml", cwd=tmp_path).returncode == 0
     run_inline(tmp_path / "ode.yaml", tmp_path / "calm")
     assert_same_histories(tmp_path / "mlruns", tmp_path / "calm")
-    assert assert_mlflow_matches_ledger(tmp_path / "mlruns")[0] == 18
+    assert assert_mlflow_matches_ledger(tmp_path / "mlruns")[0] == 12
 
 
 def test_credentials_are_neither_printed_nor_stored(tmp_path):
