@@ -1,165 +1,21 @@
 """Prints a Markdown table for each section."""
 
 import argparse
+import importlib
 import importlib.metadata
-import importlib.util
 import os
 import platform
-import statistics
-import tempfile
 from pathlib import Path
 
-from benchmarks.printing import header, row
-from benchmarks.searches import bayes, halving, paper_search
-from benchmarks.shapes import EPOCHS, SCORINGS, SHAPES, find
-from benchmarks.timing import in_child
+from benchmarks.shapes import SHAPES
 
-GRID_RUNS = 12_288
-GPU_PACK = 528
-
-
-def micro(seconds):
-    return f"{seconds * 1e6:,.{0 if seconds > 1e-4 else 1}f}"
-
-
-def rates(name, options, **arguments):
-    """Ours and JAX's."""
-    on_cpu = options.device == "cpu"
-    ours = in_child("benchmarks.ours.rate", on_cpu, name=name, device=options.device, **arguments)
-    platforms = {"JAX_PLATFORMS": options.device}
-    return ours, in_child("benchmarks.peer_jax.rate", on_cpu, platforms, name=name, **arguments)
-
-
-def paper(options):
-    """One Adam step of one run of the paper's network."""
-    on_cpu = options.device == "cpu"
-    runs = 2 if on_cpu else GPU_PACK
-    ours, jax = rates("paper", options, runs=runs, budget=6)
-    backend = {"DDE_BACKEND": "pytorch"} | ({"CUDA_VISIBLE_DEVICES": ""} if on_cpu else {})
-    timings = {
-        "pinnsweep": ours,
-        "JAX": jax,
-        "DeepXDE": in_child("benchmarks.peer_deepxde.rate", on_cpu, backend, budget=6),
-    }
-    if not on_cpu:
-        timings["pinnsweep, tf32"] = in_child(
-            "benchmarks.ours.rate", name="paper", device="cuda", runs=runs, dtype="tf32"
-        )
-    header("program", "µs per run-step", "time over ours", "the grid, projected (hours)")
-    for name, timing in timings.items():
-        if timing:
-            seconds = timing["seconds"]
-            row(name, micro(seconds), f"{seconds / ours['seconds']:.2f}", f"{seconds * GRID_RUNS * EPOCHS / 3600:,.1f}")
-        else:
-            row(name, "not measured", "", "")
-
-
-def _command_overhead(shape, seconds, through, options):
-    """Runs the shape for about two seconds. What the engine's rate does not explain is overhead."""
-    from benchmarks.jobs import run_job
-
-    runs = shape.pack * len(shape.sizes)
-    epochs = max(1, min(EPOCHS, int(2 / seconds / runs)))
-    settings = shape.settings(shape.formulation()) | {"epochs": epochs}
-    stage = {"method": "grid", "space": {"layers": list(shape.layers), "width": list(shape.widths)}}
-    sweep = {"problem": shape.reference, "seeds": shape.pack, "settings": settings, "stages": [stage]}
-    with run_job(sweep, through, **({"cpus": 1, "gpus": 0} if options.device == "cpu" else {"gpus": 1})) as job:
-        return job.wall - runs * epochs * seconds
-
-
-def shapes(options):
-    """Shapes that the engine was not tuned on."""
-    has_ray = importlib.util.find_spec("ray") and not options.engine_only
-    header(
-        "shape",
-        "layers x width",
-        "points",
-        "pack",
-        "ours µs",
-        "JAX µs",
-        "ratio",
-        "ours start s",
-        "JAX start s",
-        "job ratio",
-    )
-    ratios, job_ratios = [], []
-    for index, (name, shape) in enumerate(SHAPES.items()):
-        if options.only and name not in options.only:
-            continue
-        ours, jax = rates(name, options)
-        cells = [micro(ours["seconds"]) + ("" if ours["executor"] != "torch" else " (torch)")]
-        if jax:
-            ratios.append(jax["seconds"] / ours["seconds"])
-            cells += [micro(jax["seconds"]), f"{ratios[-1]:.2f}"]
-        if jax and has_ray:
-            through, steps = ("cli", "api")[index % 2], EPOCHS * shape.pack * len(shape.sizes)
-            start = _command_overhead(shape, ours["seconds"], through, options)
-            job_ratios.append((jax["start"] + steps * jax["seconds"]) / (start + steps * ours["seconds"]))
-            cells += [f"{start:.0f} ({through.upper()})", f"{jax['start']:.0f}", f"{job_ratios[-1]:.2f}"]
-        row(name, *shape.describe(), *cells)
-    for label, values in (("ratio", ratios), ("job ratio", job_ratios)):
-        if values:
-            print(f"\n{label}: geometric mean {statistics.geometric_mean(values):.2f}, lowest {min(values):.2f}")
-
-
-def sweep(options):
-    """Full-length runs with the paper's settings, four to a core: vanilla PINNs on the TPM problem."""
-    from benchmarks.jobs import run_job
-
-    cores, shape = len(os.sched_getaffinity(0)), find("paper-tpm")
-    bare = in_child("benchmarks.ours.rate", True, name="paper-tpm", device="cpu", budget=10)["seconds"]
-    settings = shape.settings(shape.formulation()) | {"layers": 12, "width": 40, "epochs": EPOCHS}
-    grid = {
-        "problem": "tpm",
-        "seeds": 4 * cores,
-        "settings": settings,
-        "stages": [{"method": "grid", "space": {"w_u": [1]}}],
-    }
-    with run_job(grid, gpus=0) as job:
-        header("runs", "wall s", f"{cores} cores over the bare engine on one", "wall time outside training")
-        speedup, outside = 4 * cores * EPOCHS * bare / job.wall, 1 - job.training / cores / job.wall
-        row(4 * cores, f"{job.wall:.0f}", f"{speedup:.2f}", f"{outside:.1%}")
-        if options.keep:
-            job.store.rename(Path(options.keep, "sweep"))
-
-
-def overhead(options):
-    """The paper's grid with 51 log points a run, and next to no training."""
-    from benchmarks.jobs import CLI, run_job, timed
-    from pinnsweep.search.sweepfile import bundled_sweeps, parse_yaml_file
-    from pinnsweep.search.workers.pool import private_ray_environment
-
-    grid = parse_yaml_file(bundled_sweeps()["afpinn-grid"]) | {"name": "bench"}
-    grid["settings"] |= {"layers": 1, "width": 2, "epochs": SCORINGS - 1, "log_every": 1}
-    grid["settings"] |= {name: 8 for name in grid["settings"] if name.startswith("points_")}
-    header("measure", "value")
-    with tempfile.TemporaryDirectory(prefix="pinn-") as folder:
-        environment = private_ray_environment(Path(folder))
-        stock = in_child("benchmarks.peer_tune.throughput", False, environment, folder=folder, trials=8, metrics=13)
-    row("stock Tune, runs/s", f"{stock:.2f}" if stock else "not measured")
-    with run_job(grid) as job:
-        row("pinnsweep, runs/s", f"{GRID_RUNS / job.wall:.1f}")
-        row("driver memory, MB", f"{job.driver_memory / 1e6:.0f}")
-        row("the same with its Ray and MLflow helpers, MB", f"{job.total_memory / 1e6:.0f}")
-        for label, arguments in (
-            ("table best", ["table", "bench", "best", "--store", job.store]),
-            ("--help", ["--help"]),
-        ):
-            row(f"`{label}`, s", f"{statistics.median(timed([*CLI, *arguments]) for _ in range(5)):.2f}")
-        row("store, MB", f"{sum(path.stat().st_size for path in job.store.rglob('*')) / 1e6:.0f}")
-        if options.keep:
-            job.store.rename(Path(options.keep, "overhead"))
-
-
-def precision(options):
-    """Whether rounded products change the result."""
-    header("problem", "dtype", "mean l2_stacked of 64 seeds", "standard error", "seconds")
-    for problem in ("biot", "burgers"):
-        for dtype in ("float32", "tf32"):
-            mean, error, seconds = in_child(
-                "benchmarks.ours.final_errors", problem=problem, device="cuda", dtype=dtype, seeds=64
-            )
-            row(problem, dtype, f"{mean:.3e}", f"{error:.1e}", f"{seconds:.0f}")
+# By module. Each is imported when it is needed, since a bare GPU machine can run only the first.
+SECTIONS = {
+    "speed": ("paper", "shapes", "sweep", "overhead", "precision"),
+    "searches": ("halving", "bayes", "paper_search"),
+    "inverse": ("slab", "genetic"),
+    "solving": ("cases", "scaling", "ranking", "polish"),
+}
 
 
 def describe_machine(device):
@@ -178,13 +34,9 @@ def describe_machine(device):
 
 
 def main():
-    sections = {
-        each.__name__: each for each in (paper, shapes, sweep, overhead, precision, halving, bayes, paper_search)
-    }
+    sections = {name: module for module, names in SECTIONS.items() for name in names}
     parser = argparse.ArgumentParser("scripts/bench")
-    parser.add_argument(
-        "sections", nargs="*", help="; ".join(f"{name}: {each.__doc__}" for name, each in sections.items())
-    )
+    parser.add_argument("sections", nargs="*", help=", ".join(sections))
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--only", nargs="+", choices=SHAPES, metavar="SHAPE", help="time only these shapes")
     parser.add_argument("--engine-only", action="store_true", help="do not run the shapes through the CLI and the API")
@@ -196,8 +48,9 @@ def main():
     describe_machine(options.device)
     default = ["paper", "shapes", "sweep", "overhead"] if options.device == "cpu" else ["paper", "precision", "shapes"]
     for name in options.sections or default:
-        print(f"\n## {name}: {sections[name].__doc__}")
-        sections[name](options)
+        section = getattr(importlib.import_module(f"benchmarks.{sections[name]}"), name)
+        print(f"\n## {name}: {section.__doc__}")
+        section(options)
 
 
 main()

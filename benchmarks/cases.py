@@ -119,3 +119,17 @@ def forced(p_xx, x, k):
 @fast_wave.condition(x=[0, 0.02])
 def held(p, x, k):
     return p - 1e5 - 20 * (k * x).sin()
+
+
+boundary_layer = Problem({"x": (0, 1)}, ["u"], {"D": 0.005})
+boundary_layer.exact(lambda x, D: {"u": 1 - np.exp((x - 1) / D)})
+
+
+@boundary_layer.equation
+def transport(u_x, u_xx, D):
+    return u_x - D * u_xx
+
+
+@boundary_layer.condition(x=[0, 1])
+def inflow_and_wall(u, x):
+    return u - (1 - x)

@@ -24,6 +24,9 @@ class Job:
     driver_memory: int
     total_memory: int
 
+    def table(self, kind, **options):
+        return pinnsweep.table("bench", kind, store=self.store, **options)
+
 
 def timed(command):
     started = time.perf_counter()
@@ -35,10 +38,10 @@ def timed(command):
 def run_job(sweep, through="cli", **workers):
     with tempfile.TemporaryDirectory() as folder:
         file, store = Path(folder, "bench.yaml"), Path(folder, "store")
-        file.write_text(json.dumps(sweep))
+        file.write_text(json.dumps(sweep := sweep | {"name": "bench"}))
         command = [*CLI, "run", file, "--store", store, *(f"--{name}={count}" for name, count in workers.items())]
         if through == "api":
-            call = f"pinnsweep.run({sweep | {'name': 'bench'}!r}, store={str(store)!r}, **{workers})"
+            call = f"pinnsweep.run({sweep!r}, store={str(store)!r}, **{workers})"
             command = [sys.executable, "-c", f"import pinnsweep; {call}"]
         started, driver_memory, total_memory = time.perf_counter(), 0, 0
         with Path(folder, "log").open("w") as log, psutil.Popen(command, stdout=log, stderr=log) as process:

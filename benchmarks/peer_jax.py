@@ -35,29 +35,44 @@ def streams_of(net, x, streams):
     return up_to(sum(streams[-1]), x)
 
 
-def residuals(network, batch, layers, data):
-    def net(h):
-        for weights, bias in layers[:-1]:
+def residuals(network, batch, parameters, data):
+    def net(region, h):
+        *hidden, (last, offset) = (copies[region % len(copies)] for copies in parameters["layers"])
+        for weights, bias in hidden:
             h = ACTIVATIONS[network.activation](h @ weights + bias)
-        return h @ layers[-1][0] + layers[-1][1]
+        return h @ last + offset
 
-    streams = streams_of(net, data["x"], batch.streams)
-    fields = [{stream: y[:, field] for stream, y in streams.items()} for field in range(network.outputs)]
-    return batch.head(HeadInputs([fields], [], data["values"]))
+    def side(region, x):
+        streams = streams_of(functools.partial(net, region), x, batch.streams)
+        return [{stream: y[:, field] for stream, y in streams.items()} for field in range(network.outputs)]
+
+    return batch.head(HeadInputs(list(map(side, batch.regions, data["x"])), parameters["unknowns"], data["values"]))
+
+
+def initial_parameters(network, runs):
+    weights = jnp.array([network.initial_weights(run.seed) for run in runs], jnp.float32)
+    by_layer = zip(*(network.matrices(weights, region) for region in range(network.regions)))
+    layers = [
+        [
+            (each[..., :-1].swapaxes(1, 2), each[..., -1])
+            for each in (copies if layer in network.unshared else copies[:1])
+        ]
+        for layer, copies in enumerate(by_layer)
+    ]
+    return {"layers": layers, "unknowns": list(weights[:, network.parameters :].T)}
 
 
 def on_device(batch):
     values = {name: column[batch.draw] for name, column in {**batch.columns, **batch.constants}.items()}
-    data = {"x": batch.inputs[batch.draw, 0].swapaxes(1, 2), "values": values | dict(batch.scalars)}
+    data = {"x": list(batch.inputs[batch.draw].transpose(1, 0, 3, 2)), "values": values | dict(batch.scalars)}
     return jax.tree.map(lambda array: jnp.asarray(array, jnp.float32), data)
 
 
 def time_pack(maker, runs, over_runs, budget):
     network, trained = network_for(maker.frame, runs[0].config), [batch for _, batch in training_batches(maker, runs)]
-    scoring = maker.scoring(runs)[0].batch
-    weights = jnp.array([network.initial_weights(run.seed) for run in runs], jnp.float32)
-    layers = [(matrix[..., :-1].swapaxes(1, 2), matrix[..., -1]) for matrix in network.matrices(weights)]
-    data, adam = [on_device(batch) for batch in (*trained, scoring)], optax.adam(1e-3)
+    scorings = [each.batch for each in maker.scoring(runs)] if maker.formulation.scored else []
+    layers, adam = initial_parameters(network, runs), optax.adam(1e-3)
+    data, exact = list(map(on_device, trained)), list(map(on_device, scorings))
 
     def loss(layers, data):
         pairs = zip(trained, data)
@@ -73,17 +88,17 @@ def time_pack(maker, runs, over_runs, budget):
         return jax.lax.fori_loop(0, count, step, state)
 
     def score_one(layers, data):
-        errors = residuals(network, scoring, layers, data)
+        errors = [error for batch, each in zip(scorings, data) for error in residuals(network, batch, layers, each)]
         return [((error**2).mean(), abs(error).max()) for error in errors]
 
     state, started = (layers, jax.vmap(adam.init)(layers)), time.perf_counter()
     train = jax.jit(lambda count, *runs: over_runs(functools.partial(train_one, count), *runs))
     score = jax.jit(functools.partial(over_runs, score_one))
-    train, score = train.lower(1, state, data).compile(), score.lower(layers, data[-1]).compile()
+    train, score = train.lower(1, state, data).compile(), score.lower(layers, exact).compile()
     compiling = time.perf_counter() - started
     step = seconds_per_call(lambda count: jax.block_until_ready(train(count, state, data)), budget)
     per_scoring = seconds_per_call(
-        lambda count: [jax.block_until_ready(score(layers, data[-1])) for _ in range(count)], 0.1
+        lambda count: [jax.block_until_ready(score(layers, exact)) for _ in range(count)], 0.1
     )
     return with_scoring(step, per_scoring) / len(runs), compiling
 
@@ -99,8 +114,8 @@ def in_turn(function, *runs):
 def rate(name, runs=None, budget=1.0):
     """Seconds per run-step, and the seconds that pass before the first step."""
     importing = time.time() - psutil.Process().create_time()
-    # Two tensor methods that the residuals call.
-    jax.core.Tracer.sin = lambda self: jnp.sin(self)
+    for method in ("sin", "cos", "exp"):  # the tensor methods that the residuals call
+        setattr(jax.core.Tracer, method, lambda self, method=method: getattr(jnp, method)(self))
     jax.core.Tracer.where = lambda self, condition, other: jnp.where(condition, self, other)
     shape = find(name)
     formulation = shape.formulation()

@@ -7,12 +7,21 @@ from pathlib import Path
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.problems.geometry import is_volume
 from pinnsweep.problems.loading import BUNDLED, load_problem
+from pinnsweep.search.evidence import read_evidence
+from pinnsweep.search.section import Section
 from pinnsweep.training.batches import BatchMaker
 from pinnsweep.training.pack import Run
 from pinnsweep.training.trainer import Trainer
 from pinnsweep.training.view import Scaling
 
 EPOCHS, SCORINGS = 25_000, 51  # the paper's, which set the share of scoring in every figure
+EVIDENCE = {
+    "slab-inverse": {
+        "truth": {"a": {"left": 0.28, "right": 1.2}},
+        "observations": {"measured": ["T", "q"], "points": 6},
+    },
+    "burgers-inverse": {"truth": {"nu": 0.003}, "observations": {"measured": "u", "points": 300}},
+}
 
 
 @dataclass(frozen=True)
@@ -29,10 +38,17 @@ class Shape:
         return self.problem if self.problem in BUNDLED else f"{Path(__file__).with_name('problems.py')}:{self.problem}"
 
     def formulation(self):
-        return Formulation(load_problem(self.reference, Path.cwd()).problem)
+        problem = load_problem(self.reference, Path.cwd()).problem
+        return Formulation(problem, read_evidence(Section(self.evidence, self.evidence), problem, Path.cwd()))
+
+    @property
+    def evidence(self):
+        return EVIDENCE.get(self.problem, {})
 
     def settings(self, formulation):
-        points = {f"points_{term.name}": self.points for term in formulation.terms if is_volume(term.place)}
+        points = {
+            f"points_{term.name}": self.points for term in formulation.terms if term.place and is_volume(term.place)
+        }
         sides = {"points_top": 50, "points_bottom": 50} if "points_top" in formulation.catalog else {}
         return {"scaling": "none", "activation": self.activation, **points, **sides}
 
@@ -77,6 +93,10 @@ SHAPES = {
     "transport3": Shape("transport3", (12,), (10,), 1000, 16),
     "tpm-many": Shape("tpm", (2,), (10,), 100, 1000),
     "size-sweep": Shape("burgers", (2, 5), (10, 20, 50), 1000, 1),
+    "tpinn-conduction": Shape("conduction", (3,), (15,), 1000, 16),
+    "tpinn-exchanger": Shape("exchanger", (3,), (20,), 1000, 1),
+    "inverse-slab": Shape("slab-inverse", (2,), (16,), 23, 16),
+    "inverse-burgers": Shape("burgers-inverse", (4,), (20,), 1000, 1),
 }
 
 

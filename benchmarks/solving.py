@@ -1,0 +1,83 @@
+"""How accurately problems are solved with no scale set by hand, and how well val_loss ranks."""
+
+from pathlib import Path
+
+from scipy.stats import spearmanr
+
+from benchmarks.jobs import run_job
+from benchmarks.printing import header, row
+from benchmarks.searches import AFFINE, SMALL
+from pinnsweep.search.sweepfile import bundled_sweeps, parse_yaml_file
+
+CASES = {
+    "long_domain": {},
+    "clamped_beam": {},
+    "thin_layer": {},
+    "boundary_layer": {},
+    "two_materials": {},
+    "far_unknown": {"truth": {"A": 7.8e8}, "observations": {"measured": "D", "points": 20}},
+    "fast_wave": {},
+}
+
+
+def cases(options):
+    """The problems of benchmarks/cases.py, with default settings."""
+    header("problem", "l2", "largest error", "wall s")
+    for name, keys in CASES.items():
+        with run_job({"problem": f"{Path(__file__).with_name('cases.py')}:{name}", **keys}) as job:
+            result = job.table("runs").iloc[0]
+            largest = f"{result.filter(like='max_err').max():.1e}"
+            row(
+                name,
+                f"{result.l2:.1e}",
+                largest + (f"; A = {result.A:.6g}" if "A" in result else ""),
+                f"{job.wall:.0f}",
+            )
+
+
+def scaling(options):
+    """Automatic scales against the paper's, on Biot's problem with 5,000 epochs and 8 seeds."""
+    stages = {
+        "vanilla": {"scaling": "none"},
+        "w = b = 0.01": {"scaling": "none", **dict.fromkeys(AFFINE, 1e-2)},
+        "auto": {},
+        "auto, SI units": {"const.alpha": 1e7, "const.beta": 1e-7, "const.a": 1e4},
+    }
+    entries = [
+        {"name": name, "method": "grid", "settings": own, "space": {"lr": [1e-3]}} for name, own in stages.items()
+    ]
+    header("scales", "mean l2_u", "mean l2_p", "seconds a run")
+    with run_job({"problem": "biot", "seeds": 8, "stages": entries}) as job:
+        for name in stages:
+            runs = job.table("runs", stage=name)
+            row(name, f"{runs.l2_u.mean():.2e}", f"{runs.l2_p.mean():.2e}", f"{runs.seconds.mean():.1f}")
+
+
+def ranking(options):
+    """val_loss against the true error, over 100 random configs that differ in scales, weights, rate and width."""
+    weights, sizes = {"log": [1e-2, 1e2]}, {"log": [1e-3, 10]}
+    column = {"w_u": sizes, "w_p": sizes, "weight_top": weights, "weight_mass": weights}
+    problems = {
+        "biot": (SMALL, column),
+        "tpm": (SMALL, column),
+        "burgers": ({"epochs": 6000}, {"w_u": sizes, "weight_start": weights, "weight_momentum": weights}),
+        "slab": ({"points_conduction": 30}, {"w_T": sizes, "weight_ends": weights, "weight_continuity": weights}),
+    }
+    header("problem", "best l2", "l2 of val_loss's pick", "ratio", "rank correlation", "in the best tenth")
+    for problem, (settings, space) in problems.items():
+        space = space | {"lr": {"log": [3e-4, 1e-2]}, "width": [10, 20]}
+        stage = {"method": "random", "calls": 100, "space": space}
+        with run_job({"problem": problem, "settings": {"epochs": 3000} | settings, "stages": [stage]}) as job:
+            runs = job.table("runs").query("status == 'finished'")
+        best, picked = runs.l2.min(), runs.l2[runs.val_loss.idxmin()]
+        correlations = (spearmanr(each.l2, each.val_loss).statistic for each in (runs, runs.nsmallest(10, "l2")))
+        row(problem, f"{best:.1e}", f"{picked:.1e}", f"{picked / best:.2f}", *(f"{each:.2f}" for each in correlations))
+
+
+def polish(options):
+    """A search and a second-order finish for its best run."""
+    header("sweep", "best l2 after Adam", "after polish", "wall s")
+    for name in ("biot-polish", "burgers-polish"):
+        with run_job(parse_yaml_file(bundled_sweeps()[name])) as job:
+            errors = (job.table("runs", stage=stage).l2.min() for stage in ("grid", "polish"))
+            row(name, *(f"{error:.1e}" for error in errors), f"{job.wall:.0f}")
