@@ -14,8 +14,8 @@ set -euo pipefail
 # Ray listens on the cluster's network, so it admits only holders of this token. srun passes it on.
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=
-export RAY_TMPDIR=/tmp/ray-$SLURM_JOB_ID OMP_NUM_THREADS=1
-mkdir -p -m 700 "$RAY_TMPDIR"
+RAY_TMPDIR=$(mktemp -d /tmp/ray-XXXXXX)  # short, since Ray's sockets go inside
+export RAY_TMPDIR OMP_NUM_THREADS=1
 echo '{}' > "$RAY_TMPDIR/ray_bootstrap_config.yaml"  # with this in its home, Ray probes no cloud metadata address
 
 head=$SLURMD_NODENAME

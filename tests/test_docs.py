@@ -1,8 +1,8 @@
 import math
 import re
-from pathlib import Path
 
 import pytest
+from manual import ROOT, blocks, write_tables
 
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.problems.loading import load_problem
@@ -10,12 +10,7 @@ from pinnsweep.search.stages import METHODS
 from pinnsweep.search.sweep import load_sweep
 from pinnsweep.settings import SETTINGS
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def settings_table():
@@ -45,8 +40,13 @@ def test_examples_load_and_links_lead_somewhere(page, tmp_path):
         path = tmp_path / (name[1] if name else "example.py")
         path.write_text(code)
         assert Formulation(load_problem(str(path), tmp_path).problem).terms
+    write_tables(page, tmp_path)
     for text in blocks(page, "yaml"):
         (tmp_path / "example.yaml").write_text(text)
         assert load_sweep(tmp_path / "example.yaml").stages
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists()
+    for target, _, anchor in re.findall(r"\]\((?!http)([^)#]*)(#([^)]+))?\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -9,8 +9,14 @@ from synthetic import run_synthetic
 
 import pinnsweep
 from pinnsweep import Problem, Unknown
-from pinnsweep.problems.formulation import Case
+from pinnsweep.problems.evidence import Evidence, Samples
+from pinnsweep.problems.formulation import Case, Formulation
+from pinnsweep.problems.scope import exact_values
+from pinnsweep.reports.agreement import warnings_about
+from pinnsweep.reports.selection import Selection
 from pinnsweep.search.sweep import load_sweep
+from pinnsweep.tracking.store import Store
+from pinnsweep.training.pilot import find_scaling
 
 QUICK = {"layers": 2, "width": 8, "epochs": 200, "finish": "gauss-newton", "finish_steps": 30, "resample": "none"}
 
@@ -33,10 +39,50 @@ def test_the_slabs_exponents_are_found_from_clean_data(tmp_path):
     assert list(estimates.unknown) == ["a.left", "a.right"]
     assert estimates.max_rel_error.max() < 5e-3
     assert estimates.mse_k.max() < 1e-5
-    history = pinnsweep.table("tiny", "history", store=tmp_path)
-    assert list(history[history.epoch == 0]["a.left"]) == [3, 3]
     assert pinnsweep.model("tiny", store=tmp_path).unknowns["a.right"] == pytest.approx(1.2, rel=5e-3)
     assert "Estimates" in pinnsweep.report("tiny", tmp_path / "out", store=tmp_path).read_text()
+
+
+@pytest.mark.parametrize("settings", [{"scaling": "none"}, {"guess.a.left": 2.5}])
+def test_training_starts_from_the_guess(tmp_path, settings):
+    run_inline(slab_sweep(settings={"epochs": 0, "finish": "none"} | settings), tmp_path)
+    assert pinnsweep.table("tiny", "runs", store=tmp_path)["a.left"][0] == settings.get("guess.a.left", 3)
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_a_guess_that_is_far_too_large(tmp_path, log):
+    problem = Problem({"t": (0, 1e5)}, ["y"], unknowns={"k": Unknown(1.0, log=log)})
+    problem.exact(lambda t, k: {"y": 50 * np.exp(-k * t)})
+
+    @problem.equation
+    def decay(y, y_t, k):
+        return y_t + k * y
+
+    @problem.condition(t=0)
+    def start(y):
+        return y - 50
+
+    data = {"truth": {"k": 1e-5}, "observations": {"measured": "y", "points": 12}}
+    run_inline({"problem": problem, "settings": QUICK | {"points_decay": 50}, **data}, tmp_path)
+    assert pinnsweep.model("problem", store=tmp_path).unknowns["k"] == pytest.approx(1e-5, rel=1e-3)
+
+
+def test_a_noisy_quantity_counts_for_less_than_a_precise_one():
+    formulation = load_sweep(slab_sweep()).formulation
+    clean = formulation.evidence.observations
+    exact = exact_values(formulation.problem, clean.points, {}, formulation.evidence.truth)
+
+    def scale_of_q_over_T(noisy):
+        values = {name: exact[name] + (name == noisy) * 0.05 * (-1) ** np.arange(6) for name in ("T", "q")}
+        terms = find_scaling(Formulation(formulation.problem, Evidence(Samples(clean.points, values))), Case(())).terms
+        return terms["data_q (left)"][0] / terms["data_T (left)"][0]
+
+    assert scale_of_q_over_T("q") > 5 * scale_of_q_over_T("T")
+
+
+def test_seeds_that_see_different_noise_are_not_said_to_disagree(tmp_path):
+    run_inline(slab_sweep(seeds=2, settings={"epochs": 0, "finish": "none", "noise": 0.05}), tmp_path)
+    assert list(warnings_about(Selection(Store(tmp_path).read("tiny")))) == []
 
 
 def test_the_interval_from_measured_data_is_that_of_a_regression(tmp_path):

@@ -35,6 +35,11 @@ def test_awkward_units(tmp_path, name, metric, tolerance):
     assert solve(f"{CASES}:{name}", tmp_path)[metric] < tolerance
 
 
+def test_a_finish_hides_no_jump_between_its_points(tmp_path):
+    run_inline({"name": "own", "problem": f"{CASES}:thin_layer", "settings": {"epochs": 2000}}, tmp_path)
+    assert pinnsweep.table("own", store=tmp_path).l2_mean[0] < 1e-2
+
+
 def test_an_unknown_far_from_its_guess(tmp_path):
     data = {"observations": {"measured": "D", "points": 20}, "truth": {"A": 7.8e8}}
     assert pytest.approx(7.8e8, rel=0.01) == solve(f"{CASES}:far_unknown", tmp_path, **data).A

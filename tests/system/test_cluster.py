@@ -1,3 +1,4 @@
+import psutil
 import pytest
 from faults import assert_same_histories, running, write_project
 from helpers import cli, run_inline
@@ -17,6 +18,7 @@ def test_a_sweep_outlives_its_only_node_and_uses_one_that_joins_later(nodes, tmp
     first = nodes.add(num_cpus=1)
     with running("project/ode.yaml", "--address", nodes.address, cwd=tmp_path, **nodes.environment) as sweep:
         sweep.wait_for_training()
+        assert not any("Mailbox" in " ".join(each.cmdline()) for each in psutil.Process(first).children())
         nodes.kill(first)
         nodes.add(num_cpus=1, num_gpus=1)
         assert sweep.process.wait(200) == 0, sweep.output

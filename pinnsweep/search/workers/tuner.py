@@ -30,7 +30,8 @@ def serve(setup: Setup, jobs: queue.SimpleQueue[Any], driver: Connection) -> Non
     """Returns only by an exception."""
     _connect(setup)
     driver.send({})  # connected
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+    # With a soft affinity, Ray puts an actor that needs no resources on a random node, whose loss would end the sweep.
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     mailbox = ray.remote(Mailbox).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here).remote()
     relay = Relay(driver, mailbox, setup.cluster)
     relay.await_workers()
