@@ -16,10 +16,10 @@ class SweepError(RuntimeError):
     """The input was fine, but the work could not be done. The command exits with status 1."""
 
 
-def unknown_name(kind: str, name: object, valid: Iterable[str]) -> InputError:
+def unknown_name(kind: str, name: object, valid: Iterable[str], meant: str | None = None) -> InputError:
     names = list(valid)
     by_lower_case = {candidate.lower(): candidate for candidate in names}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.4)
+    nearest = difflib.get_close_matches(meant or str(name).lower(), by_lower_case, n=1, cutoff=0.4)
     hint = f"; did you mean '{by_lower_case[nearest[0]]}'?" if nearest else "."
     return InputError(f"unknown {kind} '{name}'{hint} Valid: {', '.join(names) or 'none'}")
 

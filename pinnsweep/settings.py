@@ -189,6 +189,15 @@ SETTINGS = (
     _choice("executor", "`torch` bypasses the compiled kernels.", AUTO, "torch", keyed=False),
 )
 
+# What other libraries call them.
+_ELSEWHERE = {
+    "learning_rate": "lr",
+    "depth": "layers",
+    "neurons": "width",
+    "iterations": "epochs",
+    "optimizer": "finish",
+}
+
 
 class Catalog(Mapping[str, Setting]):
     """The settings of one problem: each family has become a setting per field, term or constant."""
@@ -217,7 +226,7 @@ class Catalog(Mapping[str, Setting]):
         if name not in self._settings:
             for setting in (setting for setting in SETTINGS if setting.name == name and setting.needs):
                 raise InputError(f"the setting '{name}' needs {setting.needs}, and this sweep has none")
-            raise unknown_name("setting", name, self._settings)
+            raise unknown_name("setting", name, self._settings, _ELSEWHERE.get(name))
         return self._settings[name]
 
     def defaults(self) -> dict[str, Any]:

@@ -35,7 +35,10 @@ def model(
         best for best, *_ in selection.cases if all(best.config[key] == value for key, value in (set or {}).items())
     ]
     if len(winners) != 1:
-        cases = "; ".join(describe(selection.case_of(best.config)) for best, *_ in selection.cases[:12])
+        cases = "; ".join(
+            describe(selection.case_of(best.config) | {key: best.config[key] for key in set or {}})
+            for best, *_ in selection.cases[:12]
+        )
         raise InputError(
             f"{len(winners)} cases fit; choose one with --set, or a run with --run. The cases: {cases or 'none'}"
         )
@@ -58,6 +61,8 @@ def predict(name: str, at: Any, **choice: Any) -> pd.DataFrame:
 def export(name: str, output: str | Path, **choice: Any) -> Path:
     """Write a `torch.export` program from points [count, coordinates] to fields. The keywords are `model`'s."""
     trained, path = model(name, **choice), Path(output)
+    if path.suffix.lower() in (".onnx", ".h5", ".npz", ".safetensors"):
+        raise InputError(f"{path}: the file is a torch.export program; name it {path.with_suffix('.pt2').name}")
     from pinnsweep.training.exporting import export_model  # torch is slow to load
 
     try:

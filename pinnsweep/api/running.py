@@ -78,6 +78,9 @@ def run(
     warnings = _faults_of_exact_solution(resolved)
     for warning in warnings:
         display.note(f"Warning: {warning}")
+    for samples in (resolved.formulation.evidence.observations, resolved.formulation.evidence.reference):
+        if samples and samples.ignored:
+            display.note(f"Reading {', '.join(samples.values)}; the columns {', '.join(samples.ignored)} are ignored")
     if uri := tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"):
         display.note(f"Logging to MLflow at {without_credentials(uri)}")
     shipment = ship(resolved.formulation, [*resolved.loaded.files, *resolved.data_files] if address else None)

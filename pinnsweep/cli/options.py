@@ -73,6 +73,8 @@ def resumable() -> Iterator[None]:
 def show(table: "pd.DataFrame", style: str | None = None, output: Path | None = None) -> None:
     from pinnsweep.reports.formats import FORMATS
 
+    if output and output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".html", ".pdf"):
+        raise InputError(f"{output}: tables are written as {', '.join(_SUFFIXES)}")
     text = FORMATS[style or (_SUFFIXES.get(output.suffix.lower(), "csv") if output else "md")](table)
     if output is None:
         click.echo(text, nl=False)

@@ -23,6 +23,10 @@ class Assembly:
             self.region_fields = {region: self._fields_in_equations(region) for region in problem.regions}
         self.terms = [term for item in statements for term in self._stated(*item)]
         self.terms += [*self._continuities(), *self._periodicities()]
+        joined = {region for term in self.terms if len(term.regions) == 2 for region in term.regions}
+        for region in (each for each in problem.regions if problem.continuities is not None and each not in joined):
+            where = f"'{region}' to no other region; is there a gap?" if region else "regions, but there are none"
+            raise InputError(f"problem.continuous(...) joins {where}")
         for name in {term.name for term in self.terms if term.rule.func is jump_rule} & problem.statements.keys():  # type: ignore[attr-defined]
             raise InputError(f"the name '{name}' is taken by the term that joins regions or ends; rename the function")
 
@@ -39,7 +43,8 @@ class Assembly:
     def _fields_in_equations(self, region: str) -> list[str]:
         used = {field for term in self._equations if term.regions == (region,) for field in term.needs.fields()}
         if not used:
-            raise InputError(f"no equation holds in the region '{region}'")
+            absent = ", ".join(sorted({name for term in self._equations for name in self.lacking(term.needs, region)}))
+            raise InputError(f"no equation holds in the region '{region}'" + (f", which lacks {absent}" * bool(absent)))
         return [field for field in self._problem.fields if field in used]
 
     def _stated(self, name: str, statement: Statement) -> list[Term]:

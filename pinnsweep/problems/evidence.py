@@ -20,6 +20,7 @@ class Samples:
     points: np.ndarray  # [coordinates, count]
     values: Mapping[str, np.ndarray]
     file: Path | None = None
+    ignored: tuple[str, ...] = ()  # its other columns
 
 
 @dataclass(frozen=True)

@@ -31,20 +31,30 @@ def fingerprint(formulation: Formulation, folder: Path, read: Sequence[Path] = (
     """
     problem, evidence, digest = formulation.problem, formulation.evidence, _Digest(folder)
     unknowns = {name: (unknown.guess, unknown.bounds, unknown.log) for name, unknown in problem.unknowns.items()}
-    digest.add([problem.domain, problem.fields, problem.regions, formulation.frame.quantities, unknowns])
+    unused = _unused_observables(formulation)
+    quantities = {
+        region: [name for name in names if name not in unused] for region, names in formulation.frame.quantities.items()
+    }
+    digest.add([problem.domain, problem.fields, problem.regions, quantities, unknowns])
     digest.add([(term.name, term.kind, term.regions, term.place, term.needs.components) for term in formulation.terms])
-    named = (problem.data_functions, problem.observables, problem.transforms)
-    functions = [each.function for each in problem.statements.values()] + [
-        each for group in named for each in group.values()
-    ]
+    functions = [each.function for each in problem.statements.values()]
+    for named in (problem.data_functions, problem.observables, problem.transforms):
+        functions += [function for name, function in named.items() if name not in unused]
     for function in (*functions, problem.exact_solution):
         digest.add_function(function)
     for samples in (evidence.observations, evidence.reference):
         digest.add(samples and [samples.points, samples.values])
     digest.add([evidence.is_synthetic, sorted(evidence.truth.items())])
     files = list(dict.fromkeys(path.resolve() for path in (*read, *digest.files)))
-    digest.add(sorted(map(_content, files)))
+    digest.add([_content(path) for path in sorted(files, key=lambda path: path.name)])
     return digest.hash.hexdigest()[:16], files
+
+
+def _unused_observables(formulation: Formulation) -> set[str]:
+    """One that is only predicted can be added to a trained problem. A transform might use any."""
+    needs = [*(term.needs for term in formulation.terms), *map(formulation.needs_of.__getitem__, formulation.scored)]
+    problem = formulation.problem
+    return set() if problem.transforms else set(problem.observables).difference(*(each.observables for each in needs))
 
 
 def _content(path: Path) -> str:
@@ -56,15 +66,18 @@ class _Digest:
     def __init__(self, folder: Path) -> None:
         self.hash, self._folder = hashlib.sha256(), folder
         self.files: list[Path] = []
-        self._visited: dict[int, Any] = {}  # holds each object, so that its id is not used again
+        self._visited: dict[int, tuple[int, Any]] = {}  # holds each object, so that its id is not used again
 
     def _write(self, *parts: object) -> None:
         self.hash.update(repr(parts).encode())
 
     def _is_new(self, value: Any) -> bool:
-        known = id(value) in self._visited
-        self._visited[id(value)] = value
-        return not known
+        """An object that is met again is written as its number."""
+        if id(value) in self._visited:
+            self._write("again", self._visited[id(value)][0])
+            return False
+        self._visited[id(value)] = len(self._visited), value
+        return True
 
     def add(self, value: Any, attributes: frozenset[str] = frozenset()) -> None:
         """Of a module, only `attributes` count: the names that the code which refers to it mentions."""
@@ -90,7 +103,9 @@ class _Digest:
         """A library written in C opens files unseen, so any that the code names counts."""
         with contextlib.suppress(OSError, ValueError):
             if PurePath(name).suffix not in ("", ".py"):
-                self.files += [path for path in (self._folder / name, Path(name)) if path.is_file()][:1]
+                for path in [path for path in (self._folder / name, Path(name)) if path.is_file()][:1]:
+                    self.files.append(path)
+                    self._write(_content(path))  # here too, since it matters which name leads to which file
 
     def _add_object(self, value: Any) -> None:
         if isinstance(value, (list, tuple, Mapping)):
@@ -111,6 +126,9 @@ class _Digest:
             self._write(value.__name__)
         elif hasattr(value, "__array__") and not hasattr(value, "units"):
             self.add(np.asarray(value.detach() if hasattr(value, "detach") else value).tolist())
+            self.add([np.asarray(labels).tolist() for labels in getattr(value, "axes", ())])  # a DataFrame's
+            if hasattr(value, "coords"):  # xarray's
+                self.add({name: each.values for name, each in value.coords.items()})
         else:
             self.add([type(value), _state(value)])
 

@@ -47,6 +47,7 @@ class Formulation:
         }
         self.frame = frame_of(problem, by_region)
         self.terms = [*assembly.terms, *self._data_terms()]
+        self._require_used_unknowns()
         self.term_names = list(dict.fromkeys(term.name for term in self.terms))
         probe = np.hstack([even_points((box,), 7) for box in problem.regions.values()])
         reference = self.evidence.reference
@@ -81,7 +82,7 @@ class Formulation:
         problem, constants = self.problem, dict(case.constants)
         scopes = [NumpyScope(problem, at, constants, region) for at, region in zip(term.sides(points), term.regions)]
         return {
-            f"{side}.{name}": self._measured(term, case) if name == MEASURED else scopes[side].get(name)
+            f"{side}.{name}": self.measured(term, case) if name == MEASURED else scopes[side].get(name)
             for side, name in sorted(term.needs.values)
             if name in (*problem.domain, *problem.data_functions, MEASURED)
         }
@@ -112,13 +113,20 @@ class Formulation:
         with user_code(f"'{term.name}'"):
             return np.stack([np.broadcast_to(residual, shape) for residual in apply_to_arrays(residuals)])
 
-    def _measured(self, term: Term, case: Case) -> np.ndarray:
+    def measured(self, term: Term, case: Case) -> np.ndarray:
         assert self.evidence.observations
         values = self.evidence.observations.values[term.quantity]
         if self.evidence.is_synthetic:
             constants = dict(case.constants)
             values = synthesise(self.problem, self.evidence, term.quantity, constants, case.noise, case.data_seed)
         return values[list(term.rows)]
+
+    def _require_used_unknowns(self) -> None:
+        unknowns, programs = self.problem.unknowns, self.frame.transforms.values()
+        asked = [(name, term.regions[side]) for term in self.terms for side, name in term.needs.values]
+        asked += [(key[0], region) for each in programs for key in each.inputs for region in self.problem.regions]
+        for name in sorted(set(unknowns) - {qualified(*pair, unknowns) for pair in asked}):
+            raise InputError(f"no equation, condition or observation depends on the unknown '{name}'")
 
     def _data_terms(self) -> Iterator[Term]:
         observations = self.evidence.observations

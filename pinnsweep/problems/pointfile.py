@@ -50,7 +50,8 @@ def read_samples(source: Any, domain: Mapping[str, Interval], quantities: Sequen
             raise InputError(
                 f"no column has values of {' or '.join(quantities)}; the header is {', '.join(cells.header)}"
             )
-        return Samples(np.array([numbers[name] for name in domain]), values, Path(source) if is_file else None)
+        ignored = tuple(cell for index, cell in enumerate(cells.header) if cell and index not in positions.values())
+        return Samples(np.array([numbers[name] for name in domain]), values, Path(source) if is_file else None, ignored)
 
 
 def _text(value: Any) -> str:
@@ -76,7 +77,7 @@ def _read_cells(path: Path, required: list[str]) -> _Cells:
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
     if cells is None:
-        raise InputError(f"no header row names the columns {', '.join(required)}")
+        raise InputError(f"no header row names the columns {', '.join(required)}; name them just so, without units")
     if not cells.rows:
         raise InputError("there are no rows under the header")
     return cells
@@ -108,7 +109,7 @@ def _text_cells(path: Path, required: list[str]) -> _Cells | None:
     lines = io.StringIO(text).readlines()
     for start, line in enumerate(lines[:_MOST_TITLE_ROWS], 1):
         # The header tells the delimiter: the one that splits it into the most cells, among them our names.
-        splits = {each: _split([line.lstrip("# ")], each)[0][1] for each in _DELIMITERS if line.strip("# \n")}
+        splits = {each: _split([line.lstrip("#% ")], each)[0][1] for each in _DELIMITERS if line.strip("#% \n")}
         if fitting := [each for each, cells in splits.items() if _holds(cells, required)]:
             delimiter = max(fitting, key=lambda each: len(splits[each]) if each != " " else 0)
             if delimiter != " " or _starts_with_number(lines[start:]):  # or it is a title that mentions the names
@@ -144,7 +145,7 @@ def _position(header: list[str], name: str, known: list[str], is_required: bool)
     if len(matches) > 1 or (is_required and not matches):
         raise InputError(f"{len(matches)} columns are named '{name}'; the header is {', '.join(header)}")
     for cell in [] if matches else header:
-        if re.fullmatch(rf"{name}\s*[\[(/].*", cell):
+        if re.fullmatch(rf"{name}\s*[\[(/].*", cell, re.IGNORECASE):
             raise InputError(f"name the column '{cell}' just '{name}', with its values in the problem's units")
     return matches[0] if matches else None
 
@@ -154,6 +155,8 @@ def _numbers(cells: _Cells, columns: Mapping[str, int]) -> dict[str, np.ndarray]
     for number, row in cells.rows.items():
         if any(row[len(cells.header) :]):
             raise InputError(f"row {number} has more cells than the header; do its numbers have decimal commas?")
+        if cells.delimiter == " " and len(list(filter(None, row))) != len(list(filter(None, cells.header))):
+            raise InputError(f"row {number} has fewer cells than the header has words, so its columns are in doubt")
         for name, index in columns.items():
             text = texts[name, number] = row[index].replace("\N{MINUS SIGN}", "-") if index < len(row) else ""
             if text and not (_NUMBER.fullmatch(text) and math.isfinite(float(text.replace(",", ".")))):

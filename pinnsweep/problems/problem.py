@@ -90,13 +90,13 @@ class Problem:
 
         With no names: each field, and its normal derivatives below the order of the equations.
         """
-        self.continuities = (*(self.continuities or ()), *names)
+        self.continuities = (*(self.continuities or ()), *_flattened(names))
 
     def periodic(self, coordinate: str, *names: str) -> None:
         """Join the two ends of a coordinate, as `continuous` joins regions."""
         if coordinate not in self.domain:
             raise unknown_name("coordinate", coordinate, self.domain)
-        self.periodicities[coordinate] = names
+        self.periodicities[coordinate] = (*self.periodicities.get(coordinate, ()), *_flattened(names))
 
     def data(self, function: Function) -> Function:
         """Decorate a NumPy function of coordinates and constants, which residuals can then ask for."""
@@ -210,6 +210,11 @@ class Problem:
 def qualified(name: str, region: str, among: Mapping[str, Any]) -> str | None:
     """The constant or unknown that a plain name means in a region."""
     return next((key for key in (name, f"{name}.{region}") if key in among), None)
+
+
+def _flattened(names: Sequence[Any]) -> list[str]:
+    flat = [name for each in names for name in (each if isinstance(each, (list, tuple)) else [each])]
+    return [getattr(name, "__name__", str(name)) for name in flat]  # an observable may be given as its function
 
 
 def _as_unknown(value: Any) -> Unknown:

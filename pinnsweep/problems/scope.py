@@ -30,6 +30,7 @@ class Scope:
     def __init__(self, problem: Problem, derivative: Callable[[str, Orders], Any], value: Callable[[str], Any]) -> None:
         self._problem, self._derivative, self.value = problem, derivative, value
         self._pending: list[str] = []
+        self.observed: set[str] = set()
 
     def call(self, function: Callable[..., Any]) -> Any:
         problem = self._problem
@@ -44,6 +45,9 @@ class Scope:
         if name in problem.observables:
             return self._observe(name)
         if name not in problem.names():
+            stem, _, letters = name.rpartition("_")
+            if stem in (*problem.observables, *problem.data_functions) and set(letters) <= set(problem.domain):
+                raise InputError(f"'{name}': only fields have derivatives; write it out by the chain rule")
             slopes = [
                 f"{field}_{axis * order}" for field in problem.fields for order in (1, 2) for axis in problem.domain
             ]
@@ -54,6 +58,7 @@ class Scope:
         if name in self._pending:
             raise InputError(f"the observable '{name}' is defined in terms of itself")
         self._pending.append(name)
+        self.observed.add(name)
         result = self.call(self._problem.observables[name])
         self._pending.pop()
         return result

@@ -25,6 +25,7 @@ class Needs:
     components: tuple[str, ...]  # empty strings, unless the function returns a dict
     derivatives: frozenset[Derivative]
     values: frozenset[tuple[int, str]]  # by side: the coordinates, constants, unknowns and data that it reads
+    observables: frozenset[str] = frozenset()
 
     def fields(self, side: int = 0) -> set[str]:
         return {field for each, field, _ in self.derivatives if each == side}
@@ -69,11 +70,21 @@ class Term:
 
 
 def plain_rule(function: Callable[..., Any], scopes: Sequence[Scope]) -> Any:
-    return scopes[0].call(function)
+    return _real(scopes[0].call(function))
 
 
 def interface_rule(function: Callable[..., Any], scopes: Sequence[Scope]) -> Any:
-    return function(*map(Side, scopes))
+    return _real(function(*map(Side, scopes)))
+
+
+def _real(result: Any) -> Any:
+    for _, residual in _components(result):
+        kind = str(getattr(residual, "dtype", ""))
+        if "bool" in kind or getattr(residual, "op", "") in ("eq", "lt", "le"):
+            raise InputError("it returns a comparison, which training cannot change; return left - right")
+        if "complex" in kind:
+            raise InputError("its residual is complex; make the real and imaginary parts two fields, and return both")
+    return result
 
 
 def jump_rule(names: Sequence[str], scopes: Sequence[Scope]) -> Any:
@@ -111,13 +122,15 @@ def analyse(problem: Problem, name: str, rule: Rule, sides: int = 1) -> Needs:
     """Call the function on made-up values, to learn what it asks for and returns."""
     asked: dict[Any, np.ndarray] = {}
     names: list[str] = []
+    observed: set[str] = set()
     generator = np.random.default_rng(0)
 
     def residuals(wrap: Callable[[Any], Any]) -> list[Any]:
         def supply(*key: Any) -> Any:
             return wrap(asked.setdefault(key, generator.uniform(0.1, 0.9, _PROBE_SHAPE)))
 
-        pairs = _components(rule(scopes_of(problem, sides, supply, supply)))
+        pairs = _components(rule(scopes := scopes_of(problem, sides, supply, supply)))
+        observed.update(*(scope.observed for scope in scopes))
         names[:] = [component for component, _ in pairs]
         return [residual for _, residual in pairs]
 
@@ -128,7 +141,7 @@ def analyse(problem: Problem, name: str, rule: Rule, sides: int = 1) -> Needs:
                 values[:] = np.where(values == values.flat[held], values, generator.uniform(0.1, 0.9, _PROBE_SHAPE))
             _require_pointwise(before, apply_to_arrays(residuals), held)
     derivatives = frozenset(key for key in asked if len(key) == 3)
-    return Needs(tuple(names), derivatives, frozenset(asked) - derivatives)
+    return Needs(tuple(names), derivatives, frozenset(asked) - derivatives, frozenset(observed))
 
 
 def _require_pointwise(before: list[np.ndarray], after: list[np.ndarray], held: int) -> None:

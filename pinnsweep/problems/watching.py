@@ -11,6 +11,7 @@ from typing import Any
 
 from pinnsweep.errors import is_library_file
 
+_SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr", sys.prefix, sys.base_prefix)
 _OPENED: contextvars.ContextVar[list[Any]] = contextvars.ContextVar("opened")
 
 
@@ -31,7 +32,10 @@ def _listen() -> None:
 
 @contextlib.contextmanager
 def files_read(folders: Sequence[Path]) -> Iterator[list[Path]]:
-    """Those under the folders, apart from hidden ones and code. The list is filled at the end."""
+    """All but code, and the files of the system and of libraries. The list is filled at the end.
+
+    The user's `folders` count wherever they are.
+    """
     _listen()
     opened: list[Any] = []
     files: list[Path] = []
@@ -40,10 +44,15 @@ def files_read(folders: Sequence[Path]) -> Iterator[list[Path]]:
         yield files
     finally:
         _OPENED.reset(token)
-    for path in dict.fromkeys(Path(os.fsdecode(name)).absolute() for name in opened if not isinstance(name, int)):
-        homes = [folder for folder in folders if path.is_relative_to(folder) and folder != folder.parent]
-        is_own = any(
-            not any(part.startswith(".") and part != ".." for part in path.relative_to(home).parts) for home in homes
-        )
-        if is_own and path.suffix not in (".py", ".pyc") and path.is_file() and not is_library_file(str(path)):
+    for path in dict.fromkeys(Path(os.fsdecode(name)).resolve() for name in opened if not isinstance(name, int)):
+        if path.suffix not in (".py", ".pyc") and path.is_file() and _is_data(path, folders):
             files.append(path)
+
+
+def _is_data(path: Path, folders: Sequence[Path]) -> bool:
+    """Hidden folders hold libraries' caches and settings."""
+    homes = [folder for folder in folders if path.is_relative_to(folder) and folder != folder.parent]
+    if is_library_file(str(path)) or (not homes and any(map(path.is_relative_to, _SYSTEM))):
+        return False
+    below = (path.relative_to(os.path.commonpath([path, folder])) for folder in homes or folders)
+    return any(not any(part.startswith(".") or part == "__pycache__" for part in each.parts) for each in below)

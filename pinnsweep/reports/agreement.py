@@ -45,5 +45,8 @@ def warnings_about(selection: Selection) -> Iterator[str]:
                     f"the seeds of the best config{where} disagree on {field} by {share:.0%} of its variation; "
                     "it has not converged, or the problem has more than one solution"
                 )
+        unknowns = selection.sweep["frame"]["unknowns"]
+        if free := [name for name in unknowns if any(run.metrics.get(f"ci_{name}") == np.inf for run in best.results)]:
+            yield f"the observations{where} do not determine {', '.join(free)}: other values fit them equally well"
         if best.failed:
             yield f"the best config{where} lost {best.failed} of its {len(best.results)} seeds"

@@ -1,7 +1,7 @@
 """The table of an inverse problem's estimates."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -94,16 +94,12 @@ def _statistics(selection: Selection, repeats: _Repeats, name: str) -> dict[str,
         "ci_high": mean + half,
     }
     row["ci_covers"] = "seeds and noise" if has_new_data else "seeds only"
-    if not has_new_data and np.isfinite(from_noise := _mean_of_finite(column(f"ci_{name}"))):
-        both = math.hypot(from_noise, half if count > 1 else 0)
+    widths = column(f"ci_{name}")[~np.isnan(column(f"ci_{name}"))]
+    if len(widths) and (not has_new_data or np.isinf(widths).any()):
+        both = math.hypot(widths.mean(), half if count > 1 else 0)
         row |= {"noise_ci_low": mean - both, "noise_ci_high": mean + both}
     if truth is not None:
         errors = [abs(value - truth) / abs(truth) if truth else math.nan for value in (mean, *values)]
         row |= {"truth": truth, "rel_error": errors[0], "max_rel_error": max(errors[1:])}
     row |= {metric: column(metric).mean() for metric in selection.sweep["metrics"] if metric.startswith("mse_")}
     return row | {"seconds": np.mean(repeats.seconds)}
-
-
-def _mean_of_finite(values: Sequence[float] | np.ndarray) -> float:
-    finite = [value for value in values if math.isfinite(value)]
-    return math.fsum(finite) / len(finite) if finite else math.nan

@@ -21,6 +21,10 @@ from pinnsweep.reports.selection import Selection
 _MOST_CASES = 12
 _BEST_ROWS = 30
 _MOST_ESTIMATES = 40
+_OURS = re.compile(
+    r"(best|runs|improvement|estimates|thresholds)\.(csv|tex)"
+    r"|(fields|profile|curves|estimates|progress|importance|landscape-\w+)(-\d+)?\.(png|pdf)"
+)
 
 
 def plots(selection: Selection, estimated: pd.DataFrame | None) -> Iterator[Plot]:
@@ -61,6 +65,8 @@ def write_report(selection: Selection, folder: Path, for_print: bool = True) -> 
     """`for_print` adds PDF figures and LaTeX tables, and doubles the resolution. Returns the page's warnings."""
     for part in ("figures", "tables"):
         (folder / part).mkdir(parents=True, exist_ok=True)
+        for path in (path for path in (folder / part).iterdir() if _OURS.fullmatch(path.name)):
+            path.unlink()  # or an earlier report's would pass for this one's
     found = report_tables(selection)
     leading = tables.best(selection, _BEST_ROWS)
     warnings = list(warnings_about(selection))

@@ -92,7 +92,8 @@ def estimated(table: pd.DataFrame) -> Plot:
         labels = [
             plain(row.stage) + (f"\n{row.noise:.0%} noise" if "noise" in rows else "") for row in rows.itertuples()
         ]
-        axes.errorbar(range(len(rows)), rows["mean"], [rows["mean"] - low, high - rows["mean"]], fmt="o", capsize=3)
+        shown = rows["mean"].where(~np.isinf(high))  # what the data do not determine is left out
+        axes.errorbar(range(len(rows)), shown, [shown - low, high - shown], fmt="o", capsize=3)
         if "truth" in rows and rows.truth.notna().any():
             axes.axhline(rows.truth.iloc[0], color="k", linestyle="--", linewidth=1)
         axes.set_xticks(range(len(rows)), labels)

@@ -18,6 +18,8 @@ def bundled_sweeps() -> dict[str, Path]:
 
 def find_sweep_file(source: str | Path) -> Path:
     path, bundled = Path(source).expanduser(), bundled_sweeps()
+    if path.suffix == ".py":
+        raise InputError(f"{source} is a problem, not a sweep; write `problem: {path.name}` in a YAML file beside it")
     if path.is_file():
         return path.resolve()
     if str(source) in bundled:

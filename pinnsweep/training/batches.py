@@ -20,7 +20,6 @@ from pinnsweep.training.pack import Run
 from pinnsweep.training.view import Scaling, View, network_inputs, run_scalars
 
 _CACHED_CASES = 64
-_VALIDATION_POINTS = (1024, 128)  # in a volume, and on faces
 
 
 @dataclass(frozen=True)
@@ -95,15 +94,12 @@ class BatchMaker:
         seeds = [run.seed for run in runs]
         return self._of_terms(runs, group, seeds, lambda index: self.points(group, runs[index], draw, factor), weights)
 
-    def validation(self, runs: Sequence[Run]) -> list[Batch]:
+    def validation(self, runs: Sequence[Run], group: Group) -> Batch:
         def weights(run: Run, term: Term) -> Iterable[float]:
             return (scale**-2 for scale in self.scaling(run).terms[term.label])
 
-        def batch(group: Group) -> Batch:
-            points = self.formulation.fixed_points(group.first, group.count)
-            return self._of_terms(runs, group, [0] * len(runs), lambda _: points, weights)
-
-        return list(map(batch, groups_of(self.formulation.terms, lambda term: term.count(*_VALIDATION_POINTS))))
+        points = self.formulation.fixed_points(group.first, group.count)
+        return self._of_terms(runs, group, [0] * len(runs), lambda _: points, weights)
 
     def scoring(self, runs: Sequence[Run]) -> list[Scoring]:
         references = [self._reference(Case.of(run.config).constants) for run in runs]

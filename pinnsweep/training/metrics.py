@@ -11,6 +11,7 @@ from pinnsweep.models.executor import Executor
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.training.batches import BatchMaker, Group
 from pinnsweep.training.pack import Run
+from pinnsweep.training.validation import Validation
 
 _TABLE_COLUMNS = ("run", "stage", "seed", "status", "variant", "epoch", "seconds", "reason", "parameters")
 
@@ -33,12 +34,10 @@ class Scorer:
     def __init__(self, maker: BatchMaker, runs: Sequence[Run]) -> None:
         self._formulation, self._runs = maker.formulation, len(runs)
         self.names = metric_names(maker.formulation)
-        self._validation, self._scorings = (
-            maker.validation(runs),
-            maker.scoring(runs) if maker.formulation.scored else [],
-        )
+        self._validation = Validation(maker, runs)
+        self._scorings = maker.scoring(runs) if maker.formulation.scored else []
         unknowns = [maker.unknowns(runs)] if maker.frame.unknowns else []
-        self.batches = [*self._validation, *(scoring.batch for scoring in self._scorings), *unknowns]
+        self.batches = [*self._validation.batches, *(scoring.batch for scoring in self._scorings), *unknowns]
 
     def measure(self, executor: Executor, training: Sequence[tuple[Group, Batch]]) -> np.ndarray:
         """[runs, metrics]. The executor holds the training batches, then ours."""
@@ -50,9 +49,8 @@ class Scorer:
                 ends = np.cumsum([len(term.needs.components) for term in group.terms])
                 for term, part in zip(group.terms, np.split(squares, ends, axis=1)):
                     metrics[f"loss_{term.name}"] += part.sum(1)
-            for index, batch in enumerate(self._validation, len(training)):
-                metrics["val_loss"] += (batch.weights * executor.norms(index)[0]).sum(1)
-            metrics |= self._errors(executor, len(training) + len(self._validation))
+            metrics["val_loss"] = self._validation.loss(executor, len(training))
+            metrics |= self._errors(executor, len(training) + len(self._validation.batches))
         if unknowns := self._formulation.frame.unknowns:
             metrics |= zip(unknowns, executor.residuals(len(training) + len(self.batches) - 1)[..., 0].T)
         return np.stack([metrics.get(name, np.full(self._runs, np.nan)) for name in self.names], axis=1)

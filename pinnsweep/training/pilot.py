@@ -18,8 +18,8 @@ from pinnsweep.training.objective import Objective
 from pinnsweep.training.optimisers import gauss_newton
 from pinnsweep.training.pack import Run
 from pinnsweep.training.resampling import training_batches
-from pinnsweep.training.scales import Probe, balanced_sizes, levels, rms, weighed_by_noise
-from pinnsweep.training.view import Scaling, View, network_for
+from pinnsweep.training.scales import EMPHASIS, Probe, balanced_sizes, levels, rms, weighed_by_noise
+from pinnsweep.training.view import Scaling, View, network_for, network_inputs
 
 _SHAPE = {"layers": 2, "width": 10, "sampling": "quasi-random"}
 _POINTS = (200, 24)  # in a volume, and on faces
@@ -29,9 +29,6 @@ _GOOD_FIT = 0.15
 _SEARCHED_LOGS = 40  # natural logarithms, on either side
 _SMALLEST_SHARE = 1e-3  # of a field's first size; a pilot that finds it flatter than that may just have missed it
 _NUDGE = 1e-3
-# Each kind's residuals count this many times their natural size. A network fits its conditions long before its
-# equations unless those count for more; and measurements, unlike both, are not exact.
-_EMPHASIS = {"equation": 4.0, "data": 0.3}
 
 
 def find_scaling(formulation: Formulation, case: Case) -> Scaling:
@@ -65,7 +62,9 @@ def _first_scaling(formulation: Formulation, sizes: Mapping[tuple[str, str], flo
 
     def first_scales(probe: Probe) -> list[float]:
         around = {key: np.array(level[key[1]] * (not any(key[2]))) for key in probe.term.needs.derivatives}
-        return _tidy(probe, rms(probe.residuals(probe.magnitudes(sizes), around))[:, 0])
+        scales = rms(probe.residuals(probe.magnitudes(sizes), around))[:, 0]
+        # A bad guess can make a quantity huge. Its measurements would then count for nothing.
+        return _tidy(probe, np.minimum(scales, probe.measured_size or np.inf))
 
     affine = {f"{field}.{region}": (size, level[field]) for (field, region), size in sizes.items()}
     raw = {name: (size, 0.0) for name, (size, _) in affine.items()}
@@ -79,7 +78,7 @@ def _rounded(value: float) -> float:
 
 
 def _tidy(probe: Probe, scales: np.ndarray) -> list[float]:
-    emphasis = _EMPHASIS.get(probe.term.kind, 1.0)
+    emphasis = EMPHASIS.get(probe.term.kind, 1.0)
     return [_rounded(scale / emphasis) if scale > 0 else 1.0 for scale in scales]
 
 
@@ -127,7 +126,7 @@ class _Pilot:
     def scaling(
         self, sizes: Mapping[tuple[str, str], float], probes: list[Probe], weigh_noise: bool
     ) -> tuple[Scaling, float]:
-        """Also the largest share of its scale that is left of any residual."""
+        """Also the largest share of its natural scale that is left of any residual."""
         fields, before_transforms, spreads = {}, {}, {}
         for (field, region), size in sizes.items():
             if field in self._frame.quantities[region]:
@@ -137,18 +136,24 @@ class _Pilot:
                 )
                 after, before = (self._values([key], [region], [points], raw)[key] for raw in (False, True))
                 spreads[field, region] = max(after.std(), _SMALLEST_SHARE * size)
-                fields[f"{field}.{region}"] = _affine(after, spreads[field, region])
+                near = self._near_origin(region, points)
+                fields[f"{field}.{region}"] = _affine(after[near], spreads[field, region])
                 before_transforms[f"{field}.{region}"] = _affine(
-                    before, max(before.std(), _SMALLEST_SHARE * rms(before))
+                    before[near], max(before.std(), _SMALLEST_SHARE * rms(before))
                 )
         unknowns = self._unknowns()
         measured = {probe.term: self._measure(probe, spreads, unknowns) for probe in probes}
         scales = {term: np.hypot(*pair) for term, pair in measured.items()}
-        misfit = max((left / np.maximum(scales[term], 1e-300)).max() for term, (_, left) in measured.items())
+        misfit = max((left / np.maximum(natural, 1e-300)).max() for natural, left in measured.values())
         if weigh_noise:
             scales |= weighed_by_noise({term: (scales[term][0], measured[term][1][0]) for term in scales if term.rows})
         terms = {probe.term.label: _tidy(probe, scales[probe.term]) for probe in probes}
         return Scaling(fields, before_transforms, terms, unknowns), float(misfit)
+
+    def _near_origin(self, region: str, points: np.ndarray) -> np.ndarray:
+        """A fresh network is zero at the origin of its inputs, which in time is the start. These points set b."""
+        inputs = dict(zip(self._frame.domain, network_inputs(self._frame, self._run.config, region, points)))
+        return inputs.get("t", np.zeros(points.shape[1])) < 0.5
 
     def _measure(
         self, probe: Probe, spreads: Mapping[tuple[str, str], float], unknowns: dict[str, float]

@@ -13,6 +13,9 @@ from pinnsweep.problems.terms import Derivative, Term
 
 Sizes = Mapping[tuple[str, str], float | np.ndarray]  # by field and region
 
+# Each kind's residuals count this many times their natural size. A network fits its conditions long before its
+# equations unless those count for more; and measurements, unlike both, are not exact.
+EMPHASIS = {"equation": 4.0, "data": 0.3}
 _POINTS = 64
 _FINEST_NOISE = 3e-3  # of a natural scale; a smaller misfit is the pilot's own error
 _MOST_DISCOUNT = 30
@@ -86,6 +89,11 @@ class Probe:
             self._wavenumbers[key] = np.prod(
                 (np.pi / np.ptp(formulation.frame.regions[term.regions[side]], axis=1)) ** orders
             )
+
+    @property
+    def measured_size(self) -> float:
+        """Zero, but for a data term."""
+        return float(rms(self._formulation.measured(self.term, self._case))) if self.term.rows else 0.0
 
     def magnitudes(self, sizes: Sizes) -> dict[Derivative, np.ndarray]:
         return {

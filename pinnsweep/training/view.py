@@ -49,7 +49,8 @@ def input_map(frame: Frame, config: Config, region: str) -> tuple[np.ndarray, np
     if config["scaling"] != AUTO:
         return np.zeros(len(frame.domain)), np.ones(len(frame.domain))
     box = np.array(frame.regions[region] if 0 in unshared_layers(config) else list(frame.domain.values()))
-    return box.mean(1), np.ptp(box, axis=1) / 2
+    # With zero biases, every neuron starts out bending at the origin; and in time, most happens at the start.
+    return np.where([name == "t" for name in frame.domain], box[:, 0], box.mean(1)), np.ptp(box, axis=1) / 2
 
 
 def network_inputs(frame: Frame, config: Config, region: str, points: np.ndarray) -> np.ndarray:

@@ -92,6 +92,61 @@ def test_comments_and_layout_do_not(tmp_path, old, new):
     assert fingerprint(tmp_path) == fingerprint(tmp_path, old, new)
 
 
+PROJECT = """
+from pathlib import Path
+import numpy as np
+import pandas as pd
+from pinnsweep import Problem
+
+DATA = Path(__file__).parents[1] / "data"
+LEFT, RIGHT = DATA / "hot.csv", DATA / "cold.csv"
+TABLE = pd.DataFrame([[1.0, 2.0]], columns=["f", "g"])
+BRICK, FOAM = {"k": 1}, {"k": 2}
+LAYERS = [BRICK, FOAM, BRICK]
+problem = Problem({"x": (0, 1)}, ["u"])
+
+@problem.data
+def load(x):
+    return np.loadtxt(LEFT) - np.loadtxt(RIGHT) + np.loadtxt(DATA / "load.csv") + TABLE.f[0]
+
+@problem.observable
+def flux(u_x):
+    return -LAYERS[2]["k"] * u_x
+
+@problem.equation
+def balance(flux, load):
+    return flux - load
+"""
+
+
+def in_a_project(folder, old="", new=""):
+    files = {"code/pde.py": PROJECT, "data/hot.csv": "300", "data/cold.csv": "200", "data/load.csv": "88"}
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text.replace(old, new))
+    return load_sweep({"problem": f"{folder}/code/pde.py"}).context.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("88", "89"),
+        ("LEFT, RIGHT", "RIGHT, LEFT"),
+        ('"f", "g"', '"g", "f"'),
+        ("BRICK]", "FOAM]"),
+        ("-LAYERS", "LAYERS"),
+    ],
+)
+def test_files_elsewhere_labels_and_repeated_objects_count(tmp_path, old, new):
+    assert in_a_project(tmp_path) != in_a_project(tmp_path, old, new)
+
+
+def test_the_working_folder_and_an_observable_that_is_only_predicted_do_not(tmp_path, monkeypatch):
+    before, added = in_a_project(tmp_path), "@problem.observable\ndef double(u):\n    return 2 * u\n@problem.equation"
+    monkeypatch.chdir(tmp_path)
+    assert in_a_project(tmp_path, "@problem.equation", added) == before
+
+
 def test_nor_does_the_folder(tmp_path):
     (tmp_path / "moved").mkdir()
     assert fingerprint(tmp_path) == fingerprint(tmp_path / "moved")

@@ -22,6 +22,7 @@ def read(tmp_path, content):
         "z\tt\n0.5\t0.25\n1\t1",
         "Points in z and t\n\n Z , T \n0.5, 2.5e-1\n1, 1\n",
         "# z t\n0.5   0.25\n  1 1\n",
+        "% Model: rod.mph\n% z   t   u\n0.5 0.25 0.75\n1 1 0\n",
         'z,t,T\n"0,5","0,25",300\n1,1,300\n',
         "z,t,°C\n0.5,0.25,1\n1,1,2\n".encode("cp1252"),
     ],
@@ -42,6 +43,8 @@ def test_files_as_people_save_them(tmp_path, content):
         ("z,t,z\n0,0,1\n", "2 columns are named 'z'"),
         ("x,y\n0,0\n", "no header row names the columns z, t"),
         ("z,t\n", "no rows"),
+        ("probe z t\n0.5 0.25\n", "row 2 has fewer cells"),
+        ("z [m],t [s]\n0,0\n", "without units"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, content, message):
@@ -71,6 +74,7 @@ def test_a_workbook_reads_like_a_csv_file(tmp_path):
     [
         ("z,t,T\n0,0,n/a\n", "row 2: 'n/a' in column 'T'"),
         ("z,t,T (K),q\n0,0,1,1\n", "name the column 'T .K.' just 'T'"),
+        ("z,t,T,Q [W]\n0,0,1,1\n", "just 'q'"),
         ("z,t,temperature\n0,0,1\n", "no column has values of T or q"),
     ],
 )

@@ -122,6 +122,14 @@ def forgetful(T):
     T - 1
 
 
+def comparing(T, T_x):
+    return T_x, T == 0
+
+
+def imaginary(T, T_x):
+    return T - 1j * T_x
+
+
 def fieldless(x):
     return x
 
@@ -139,6 +147,8 @@ def fieldless(x):
         (scalar_math, r"return T - math.sin\(x\)"),
         (forgetful, "`return` missing"),
         (fieldless, "asks for no field"),
+        (comparing, "return left - right"),
+        (imaginary, "residual is complex"),
     ],
 )
 def test_bad_residuals_are_refused(function, message):

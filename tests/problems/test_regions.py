@@ -44,6 +44,26 @@ def test_different_materials_need_an_interface():
     assert formulation.evaluate(formulation.terms[-1], np.array([[0.5]]), case, slopes).item() == 2 * 10 - 1
 
 
+def test_a_gap_does_not_drop_an_interface():
+    problem = Problem({"x": (0, 1)}, ["T"], {"k": 1}, regions=HALVES | {"right": {"x": (0.501, 1)}})
+    problem.equation(conduction)
+    problem.continuous("T")
+    with pytest.raises(InputError, match="joins 'left' to no other region"):
+        Formulation(problem)
+
+
+def test_a_region_without_its_constant_is_named():
+    with pytest.raises(InputError, match="'right', which lacks k"):
+        Formulation(rod({"left": 1}))
+
+
+def test_joints_add_up():
+    problem = rod(1)
+    problem.periodic("x", "T")
+    problem.periodic("x", ["T_x"])
+    assert components(problem)["periodic_x (left | right)"] == ("T", "T_x")
+
+
 def test_statements_hold_wherever_they_apply():
     formulation = Formulation(exchanger.developing)
     places = {term.label: term.place for term in formulation.terms}

@@ -67,6 +67,12 @@ def test_a_guess_that_is_far_too_large(tmp_path, log):
     assert pinnsweep.model("problem", store=tmp_path).unknowns["k"] == pytest.approx(1e-5, rel=1e-3)
 
 
+@pytest.mark.parametrize("data_seed", [3, 5])
+def test_the_pilot_does_not_run_off_to_a_conductivity_of_zero(data_seed):
+    estimates = find_scaling(load_sweep(slab_sweep()).formulation, Case((), 0.05, data_seed)).unknowns
+    assert list(estimates.values()) == pytest.approx([0.28, 1.2], abs=0.4)
+
+
 def test_a_noisy_quantity_counts_for_less_than_a_precise_one():
     formulation = load_sweep(slab_sweep()).formulation
     clean = formulation.evidence.observations
@@ -113,6 +119,33 @@ def test_the_interval_from_measured_data_is_that_of_a_regression(tmp_path):
     assert start["noise_ci_high"] - start["mean"] == pytest.approx(quantile * fit.intercept_stderr, rel=0.02)
     assert slope["ci_covers"] == "seeds only"
     assert slope["ci_high"] - slope["mean"] < 0.1 * quantile * fit.stderr
+
+
+def cooling(*names):
+    problem = Problem({"t": (0, 1)}, ["T"], unknowns=dict.fromkeys(names, Unknown(1.0)))
+
+    @problem.equation
+    def newton(T, T_t, h, A):
+        return T_t + h * A * T
+
+    @problem.condition(t=0)
+    def start(T, T_0):
+        return T - T_0
+
+    observations = {"t": [0.1, 0.3, 0.5, 0.7, 0.9], "T": [1.64, 1.09, 0.74, 0.49, 0.33]}
+    return {"problem": problem, "observations": observations, "settings": QUICK | {"points_newton": 50}}
+
+
+def test_unknowns_that_the_data_cannot_separate_get_no_interval(tmp_path):
+    run_inline(cooling("h", "A", "T_0"), tmp_path)
+    estimates = pinnsweep.table("problem", "estimates", store=tmp_path)
+    assert list(estimates.noise_ci_high) == [np.inf, np.inf, pytest.approx(2, abs=0.05)]
+    assert "do not determine h, A:" in pinnsweep.report("problem", tmp_path / "out", store=tmp_path).read_text()
+
+
+def test_an_unknown_that_nothing_uses_is_refused():
+    with pytest.raises(pinnsweep.InputError, match="depends on the unknown 'spare'"):
+        load_sweep(cooling("h", "A", "T_0", "spare"))
 
 
 def test_synthetic_noise_has_the_stated_size_and_follows_the_seed():

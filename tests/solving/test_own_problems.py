@@ -14,6 +14,7 @@ import pinnsweep
 from pinnsweep import InputError, Problem
 from pinnsweep.problems.formulation import Case
 from pinnsweep.search.sweep import load_sweep
+from pinnsweep.tracking.store import Store
 from pinnsweep.training.pilot import find_scaling
 
 CASES = Path(__file__).parents[2] / "benchmarks/cases.py"
@@ -72,6 +73,21 @@ def test_val_loss_does_not_reward_the_trivial_solution(tmp_path):
         ).stage
         == "trained"
     )
+
+
+def test_val_loss_counts_a_residuals_trend_in_full_and_its_oscillation_far_less(tmp_path):
+    problem = Problem({"x": (0, 1)}, ["u"], {"waves": 1.0})
+
+    @problem.equation
+    def forced(u, x, waves):
+        return u - torch.cos(torch.pi * waves * x)
+
+    flat = {"scaling": "none", "epochs": 0, "w_u": 0, "sampling": "quasi-random"}
+    solve(problem, tmp_path, {"method": "grid", "space": {"const.waves": [1, 5]}}, settings=flat)
+    ledger = Store(tmp_path).read("own")
+    scales = [ledger.scaling(ledger.plan, Case.of(each.run.config)).terms["forced"][0] for each in ledger.results()]
+    val_losses = [each.metrics["val_loss"] * (4 * scale) ** 2 for each, scale in zip(ledger.results(), scales)]
+    assert val_losses == pytest.approx([0.5, 0.5 / 64], rel=0.02)
 
 
 def ring():
