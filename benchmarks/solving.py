@@ -1,5 +1,6 @@
 """How accurately problems are solved with no scale set by hand, and how well val_loss ranks."""
 
+import timeit
 from pathlib import Path
 
 from scipy.stats import spearmanr
@@ -7,8 +8,12 @@ from scipy.stats import spearmanr
 from benchmarks.jobs import run_job
 from benchmarks.printing import header, row
 from benchmarks.searches import AFFINE, SMALL
+from pinnsweep.problems.formulation import Case
+from pinnsweep.search.sweep import load_sweep
 from pinnsweep.search.sweepfile import bundled_sweeps, parse_yaml_file
+from pinnsweep.training.pilot import find_scaling
 
+ERRORS = ("l2", "l2_u", "l2_p")
 CASES = {
     "long_domain": {},
     "clamped_beam": {},
@@ -46,11 +51,16 @@ def scaling(options):
     entries = [
         {"name": name, "method": "grid", "settings": own, "space": {"lr": [1e-3]}} for name, own in stages.items()
     ]
-    header("scales", "mean l2_u", "mean l2_p", "seconds a run")
+    header("scales", *(f"mean {name}" for name in ERRORS), "seconds a run")
     with run_job({"problem": "biot", "seeds": 8, "stages": entries}) as job:
         for name in stages:
             runs = job.table("runs", stage=name)
-            row(name, f"{runs.l2_u.mean():.2e}", f"{runs.l2_p.mean():.2e}", f"{runs.seconds.mean():.1f}")
+            row(name, *(f"{runs[each].mean():.2e}" for each in ERRORS), f"{runs.seconds.mean():.1f}")
+    sweep = load_sweep({"problem": "biot"})
+    seconds = timeit.repeat(
+        lambda: find_scaling(sweep.formulation, Case.of(sweep.context.settings)), number=1, repeat=2
+    )
+    print("\nThe pilot takes {:.1f} s with its compilation, and {:.1f} s without.".format(*seconds))
 
 
 def ranking(options):

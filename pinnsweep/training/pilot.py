@@ -26,6 +26,7 @@ _POINTS = (200, 24)  # in a volume, and on faces
 _STEPS = 25
 _MOST_ROUNDS = 5  # two, unless the weights of the observations keep moving
 _GOOD_FIT = 0.15
+_HEAVY = 1000.0
 _SEARCHED_LOGS = 40  # natural logarithms, on either side
 _SMALLEST_SHARE = 1e-3  # of a field's first size; a pilot that finds it flatter than that may just have missed it
 _NUDGE = 1e-3
@@ -35,10 +36,12 @@ def find_scaling(formulation: Formulation, case: Case) -> Scaling:
     sizes, probes = balanced_sizes(formulation, case), [Probe(formulation, term, case) for term in formulation.terms]
     first = _first_scaling(formulation, sizes, probes)
 
-    def refined(scaling: Scaling) -> tuple[Scaling, float]:
+    def refined(scaling: Scaling, **first_weights: float) -> tuple[Scaling, float]:
         misfit = np.inf
         for done in range(_MOST_ROUNDS):
             pilot, before = _Pilot(formulation, case, scaling), scaling
+            if first_weights:
+                pilot.solve(**first_weights)
             if not pilot.solve():
                 break
             scaling, misfit = pilot.scaling(sizes, probes, weigh_noise=done > 0)
@@ -52,7 +55,9 @@ def find_scaling(formulation: Formulation, case: Case) -> Scaling:
     if misfit > _GOOD_FIT and data_terms and formulation.frame.unknowns:  # a bad guess may have led it astray
         pilot = _Pilot(formulation, case, first)
         pilot.match_observations()
-        second, second_misfit = refined(pilot.scaling(sizes, probes, weigh_noise=False)[0])
+        # Data that outweigh the equations bar the way to unknowns at which those hold trivially, such as k = 0.
+        heavy_data = {f"weight_{term.name}": _HEAVY for term in data_terms}
+        second, second_misfit = refined(pilot.scaling(sizes, probes, weigh_noise=False)[0], **heavy_data)
         return second if second_misfit < misfit / 2 else scaling
     return scaling
 

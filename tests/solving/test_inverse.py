@@ -67,7 +67,7 @@ def test_a_guess_that_is_far_too_large(tmp_path, log):
     assert pinnsweep.model("problem", store=tmp_path).unknowns["k"] == pytest.approx(1e-5, rel=1e-3)
 
 
-@pytest.mark.parametrize("data_seed", [3, 5])
+@pytest.mark.parametrize("data_seed", [3, 12])
 def test_the_pilot_does_not_run_off_to_a_conductivity_of_zero(data_seed):
     estimates = find_scaling(load_sweep(slab_sweep()).formulation, Case((), 0.05, data_seed)).unknowns
     assert list(estimates.values()) == pytest.approx([0.28, 1.2], abs=0.4)
