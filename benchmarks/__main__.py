@@ -14,7 +14,7 @@ SECTIONS = {
     "speed": ("paper", "shapes", "sweep", "overhead", "precision"),
     "searches": ("halving", "bayes", "paper_search"),
     "inverse": ("slab", "genetic"),
-    "solving": ("cases", "scaling", "ranking", "polish"),
+    "solving": ("cases", "scaling", "ranking", "polish", "finishes"),
 }
 
 
@@ -40,7 +40,9 @@ def main():
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--only", nargs="+", choices=SHAPES, metavar="SHAPE", help="time only these shapes")
     parser.add_argument("--engine-only", action="store_true", help="do not run the shapes through the CLI and the API")
-    parser.add_argument("--keep", metavar="DIR", help="keep the stores of `sweep` and `overhead` in this folder")
+    parser.add_argument(
+        "--keep", metavar="DIR", help="keep the stores of `sweep`, `overhead` and `polish` in this folder"
+    )
     parser.add_argument("--store", default="mlruns", help="where the sections on searches keep their sweeps")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(sections):

@@ -91,3 +91,17 @@ def polish(options):
         with run_job(parse_yaml_file(bundled_sweeps()[name])) as job:
             errors = (job.table("runs", stage=stage).l2.min() for stage in ("grid", "polish"))
             row(name, *(f"{error:.1e}" for error in errors), f"{job.wall:.0f}")
+            if options.keep:
+                job.store.rename(Path(options.keep, name))
+
+
+def finishes(options):
+    """Each finish after 2,000 epochs of Adam, for about the same time, as a mean over two seeds."""
+    steps = {"broyden": 2000, "gauss-newton": 100, "lbfgs": 2500}
+    variants = {name: {"finish": name, "finish_steps": count} for name, count in steps.items()}
+    header("problem", *(f"{name}: l2, seconds" for name in steps))
+    for problem in ("biot", "burgers"):
+        sweep = {"problem": problem, "seeds": 2, "settings": {"epochs": 2000}}
+        with run_job(sweep | {"stages": [{"method": "compare", "variants": variants}]}) as job:
+            means = job.table("runs").groupby("variant")[["l2", "seconds"]].mean()
+        row(problem, *(f"{means.l2[name]:.1e}, {means.seconds[name]:.0f}" for name in steps))

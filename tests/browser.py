@@ -20,7 +20,11 @@ def browser_page(width=1500, height=900):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=program("chromium", "chromium-browser", "google-chrome"),
-            args=["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+            args=[
+                "--disable-gpu",
+                "--disable-background-networking",
+                "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            ],
         )
         page, outside = browser.new_page(viewport={"width": width, "height": height}), []
         local = ("http://127.0.0.1", "file:", "data:", "blob:")

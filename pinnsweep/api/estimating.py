@@ -24,7 +24,7 @@ from pinnsweep.training.trainer import Trainer
 _GPU_PACK = 256
 _TIMED_SECONDS = 0.3
 # Taken from a store of 12,288 runs.
-_MLFLOW_BYTES_PER_VALUE, _MLFLOW_BYTES_PER_RUN, _MLFLOW_SECONDS_PER_RUN = 250, 10_000, 0.025
+_MLFLOW_BYTES_PER_VALUE, _MLFLOW_BYTES_PER_RUN, _MLFLOW_SECONDS_PER_RUN = 260, 10_000, 0.05
 
 
 def estimate(

@@ -12,7 +12,9 @@ from pinnsweep.errors import InputError, SweepError
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is handled like Ctrl-C
+    # A scheduler's stop is handled like Ctrl-C; and a shell starts background jobs with SIGINT ignored.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, signal.default_int_handler)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         # scripts/run sets the name, so that what we tell users to type next works for them.

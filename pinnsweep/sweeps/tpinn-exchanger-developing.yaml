@@ -7,7 +7,7 @@ settings:
   width: 20
   epochs: 500
   finish: broyden
-  finish_steps: 5000
+  finish_steps: 15000
   sampling: quasi-random
   resample: periodic
   resample_every: 250

@@ -53,7 +53,7 @@ class Mirror:
                 stderr=log,
                 env=environment,
                 text=True,
-                start_new_session=True,
+                process_group=0,
             )
 
     def finish(self, seconds: float | None = None) -> str | None:

@@ -88,4 +88,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    os.nice(10)  # like Ray's workers, it gives way to the UI
     os._exit(main())  # all is written, and unloading MLflow takes a second

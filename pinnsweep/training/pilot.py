@@ -11,7 +11,7 @@ from pinnsweep.models.batch import HeadInputs
 from pinnsweep.models.jacobian import evaluate_batch
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.geometry import even_points
-from pinnsweep.problems.terms import Derivative, Needs
+from pinnsweep.problems.terms import Derivative, Needs, Term
 from pinnsweep.settings import Config
 from pinnsweep.training.batches import BatchMaker
 from pinnsweep.training.objective import Objective
@@ -23,6 +23,7 @@ from pinnsweep.training.view import Scaling, View, network_for, network_inputs
 
 _SHAPE = {"layers": 2, "width": 10, "sampling": "quasi-random"}
 _POINTS = (200, 24)  # in a volume, and on faces
+_SAMPLES = 256  # of a field in a region
 _STEPS = 25
 _MOST_ROUNDS = 5  # two, unless the weights of the observations keep moving
 _GOOD_FIT = 0.15
@@ -132,28 +133,29 @@ class _Pilot:
         self, sizes: Mapping[tuple[str, str], float], probes: list[Probe], weigh_noise: bool
     ) -> tuple[Scaling, float]:
         """Also the largest share of its natural scale that is left of any residual."""
-        fields, before_transforms, spreads = {}, {}, {}
-        for (field, region), size in sizes.items():
-            if field in self._frame.quantities[region]:
-                key, points = (
-                    (0, field, (0,) * len(self._frame.domain)),
-                    even_points((self._frame.regions[region],), 256),
-                )
-                after, before = (self._values([key], [region], [points], raw)[key] for raw in (False, True))
-                spreads[field, region] = max(after.std(), _SMALLEST_SHARE * size)
-                near = self._near_origin(region, points)
-                fields[f"{field}.{region}"] = _affine(after[near], spreads[field, region])
-                before_transforms[f"{field}.{region}"] = _affine(
-                    before[near], max(before.std(), _SMALLEST_SHARE * rms(before))
-                )
-        unknowns = self._unknowns()
+        unknowns, regions = self._unknowns(), self._frame.regions
+        values = {key: self._field(*key) for key in sizes if key[0] in self._frame.quantities[key[1]]}
+        spreads = {key: max(after.std(), _SMALLEST_SHARE * sizes[key]) for key, (after, _) in values.items()}
         measured = {probe.term: self._measure(probe, spreads, unknowns) for probe in probes}
+        if widened := _widened(spreads, sizes, measured):
+            spreads |= widened
+            measured = {probe.term: self._measure(probe, spreads, unknowns) for probe in probes}
+        fields, before_transforms = {}, {}
+        for (field, region), (after, before) in values.items():
+            near, name = self._near_origin(region, even_points((regions[region],), _SAMPLES)), f"{field}.{region}"
+            fields[name] = _affine(after[near], spreads[field, region])
+            before_transforms[name] = _affine(before[near], max(before.std(), _SMALLEST_SHARE * rms(before)))
         scales = {term: np.hypot(*pair) for term, pair in measured.items()}
         misfit = max((left / np.maximum(natural, 1e-300)).max() for natural, left in measured.values())
         if weigh_noise:
             scales |= weighed_by_noise({term: (scales[term][0], measured[term][1][0]) for term in scales if term.rows})
         terms = {probe.term.label: _tidy(probe, scales[probe.term]) for probe in probes}
         return Scaling(fields, before_transforms, terms, unknowns), float(misfit)
+
+    def _field(self, field: str, region: str) -> list[np.ndarray]:
+        """After its transform, and before."""
+        key, points = (0, field, (0,) * len(self._frame.domain)), even_points((self._frame.regions[region],), _SAMPLES)
+        return [self._values([key], [region], [points], raw)[key] for raw in (False, True)]
 
     def _near_origin(self, region: str, points: np.ndarray) -> np.ndarray:
         """A fresh network is zero at the origin of its inputs, which in time is the start. These points set b."""
@@ -200,6 +202,20 @@ class _Pilot:
             margin = 1e-3 * (high - low) if np.isfinite(high - low) and not unknown.log else 0
             estimates[name] = _rounded(value) if low + margin < _rounded(value) < high - margin else unknown.guess
         return estimates
+
+
+def _widened(
+    spreads: Mapping[tuple[str, str], float],
+    sizes: Mapping[tuple[str, str], float],
+    measured: Mapping[Term, tuple[np.ndarray, np.ndarray]],
+) -> dict[tuple[str, str], float]:
+    """A pilot that misses a thin layer stays flat, and far from its conditions. The true fields vary by that much."""
+    wider: dict[tuple[str, str], float] = {}
+    for term, (natural, left) in measured.items():
+        if term.kind == "condition" and (factor := (left[natural > 0] / natural[natural > 0]).max(initial=0)) > 2:
+            for key in ((field, term.regions[0]) for field in term.needs.fields()):
+                wider[key] = max(wider.get(key, spreads[key]), min(factor * spreads[key], sizes[key]))
+    return wider
 
 
 def _affine(values: np.ndarray, spread: float) -> tuple[float, float]:

@@ -13,6 +13,8 @@ from helpers import TINY, biot_sweep, run_inline
 import pinnsweep
 from pinnsweep import InputError, Problem
 from pinnsweep.problems.formulation import Case
+from pinnsweep.reports.agreement import warnings_about
+from pinnsweep.reports.selection import Selection
 from pinnsweep.search.sweep import load_sweep
 from pinnsweep.tracking.store import Store
 from pinnsweep.training.pilot import find_scaling
@@ -39,6 +41,10 @@ def test_awkward_units(tmp_path, name, metric, tolerance):
 def test_a_finish_hides_no_jump_between_its_points(tmp_path):
     run_inline({"name": "own", "problem": f"{CASES}:thin_layer", "settings": {"epochs": 2000}}, tmp_path)
     assert pinnsweep.table("own", store=tmp_path).l2_mean[0] < 1e-2
+
+
+def test_a_layer_that_the_pilot_misses(tmp_path):
+    assert solve(f"{CASES}:boundary_layer", tmp_path, settings={"finish_steps": 800}).l2 < 1e-3
 
 
 def test_an_unknown_far_from_its_guess(tmp_path):
@@ -165,6 +171,14 @@ def test_seeds_that_disagree_are_flagged(tmp_path, is_pinned):
 
     solve(problem, tmp_path, seeds=3, settings={"points_straight": 30, "scaling": "none", "lr": 1e-2})
     assert ("disagree on u" in pinnsweep.report("own", tmp_path / "out", store=tmp_path).read_text()) != is_pinned
+
+
+def test_an_unsolved_problem_is_flagged(tmp_path):
+    problem = ring()
+    problem.exact_solution = None
+    solve(problem, tmp_path, settings={"epochs": 0, "finish": "none", "w_u": 10})
+    (warning,) = warnings_about(Selection(Store(tmp_path).read("own")))
+    assert "has not converged" in warning
 
 
 LOAD_WITHOUT_PINNSWEEP = """

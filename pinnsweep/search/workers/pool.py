@@ -117,7 +117,7 @@ class RayPool:
                 stdout=log,
                 stderr=log,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,
+                process_group=0,
             )
         self._cleanup.callback(_stop, process, self._connection)
         home, import_path = (os.environ.get("HOME"), self._import_path) if local else (None, [])
