@@ -37,6 +37,10 @@ def _oscillator(u, u_tt):
     return u_tt + 4 * u
 
 
+def _at_rest(u_t):
+    return u_t
+
+
 def _beam(u_xxxx, f):
     return u_xxxx - f
 
@@ -75,6 +79,7 @@ def _waves(x, y, z, t):
 
 decay = _problem("t", _decay, lambda x, y, z, t: np.exp(-t))
 oscillator = _problem("t", _oscillator, lambda x, y, z, t: np.cos(2 * t))
+oscillator.condition(t=0)(_at_rest)
 beam = _problem("x", _beam, lambda x, y, z, t: np.sin(x), lambda x, y, z, t: np.sin(x))
 advection = _problem("xt", _advection, lambda x, y, z, t: np.sin(x - t))
 poisson = _problem("xy", _poisson, _waves, lambda *point: -2 * _waves(*point))

@@ -63,7 +63,8 @@ def test_the_inverse_example():
 
 
 def briefly(sweep):
-    run_inline(sweep, "mlruns", {"seeds": 1, "epochs": 27, "finish_steps": 2})
+    one_case = {"noise": 0} if "inverse" in sweep else {}
+    run_inline(sweep, "mlruns", {"seeds": 1, "epochs": 27, "finish_steps": 2} | one_case)
 
 
 def test_choosing_a_search():
