@@ -96,12 +96,12 @@ def polish(options):
 
 
 def finishes(options):
-    """Each finish after 2,000 epochs of Adam, for about the same time, as a mean over two seeds."""
-    steps = {"broyden": 2000, "gauss-newton": 100, "lbfgs": 2500}
+    """Each finish after 2,000 epochs of Adam, on one seed."""
+    steps = {"broyden": 2000, "gauss-newton": 40, "lbfgs": 2000}
     variants = {name: {"finish": name, "finish_steps": count} for name, count in steps.items()}
     header("problem", *(f"{name}: l2, seconds" for name in steps))
     for problem in ("biot", "burgers"):
-        sweep = {"problem": problem, "seeds": 2, "settings": {"epochs": 2000}}
+        sweep = {"problem": problem, "settings": {"epochs": 2000}}
         with run_job(sweep | {"stages": [{"method": "compare", "variants": variants}]}) as job:
             means = job.table("runs").groupby("variant")[["l2", "seconds"]].mean()
         row(problem, *(f"{means.l2[name]:.1e}, {means.seconds[name]:.0f}" for name in steps))
