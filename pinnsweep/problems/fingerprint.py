@@ -46,7 +46,7 @@ def fingerprint(formulation: Formulation, folder: Path, read: Sequence[Path] = (
         digest.add(samples and [samples.points, samples.values])
     digest.add([evidence.is_synthetic, sorted(evidence.truth.items())])
     files = list(dict.fromkeys(path.resolve() for path in (*read, *digest.files)))
-    digest.add([_content(path) for path in sorted(files, key=lambda path: path.name)])
+    digest.add([digest.content(path) for path in sorted(files, key=lambda path: path.name)])
     return digest.hash.hexdigest()[:16], files
 
 
@@ -66,6 +66,7 @@ class _Digest:
     def __init__(self, folder: Path) -> None:
         self.hash, self._folder = hashlib.sha256(), folder
         self.files: list[Path] = []
+        self.content = functools.cache(_content)  # a data file may be large, and is met more than once
         self._visited: dict[int, tuple[int, Any]] = {}  # holds each object, so that its id is not used again
 
     def _write(self, *parts: object) -> None:
@@ -105,7 +106,7 @@ class _Digest:
             if PurePath(name).suffix not in ("", ".py"):
                 for path in [path for path in (self._folder / name, Path(name)) if path.is_file()][:1]:
                     self.files.append(path)
-                    self._write(_content(path))  # here too, since it matters which name leads to which file
+                    self._write(self.content(path.resolve()))  # it matters which name leads to which file
 
     def _add_object(self, value: Any) -> None:
         if isinstance(value, (list, tuple, Mapping)):

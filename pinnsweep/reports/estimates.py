@@ -94,7 +94,8 @@ def _statistics(selection: Selection, repeats: _Repeats, name: str) -> dict[str,
         "ci_high": mean + half,
     }
     row["ci_covers"] = "seeds and noise" if has_new_data else "seeds only"
-    widths = column(f"ci_{name}")[~np.isnan(column(f"ci_{name}"))]
+    widths = column(f"ci_{name}")
+    widths = widths[~np.isnan(widths)]
     if len(widths) and (not has_new_data or np.isinf(widths).any()):
         both = math.hypot(widths.mean(), half if count > 1 else 0)
         row |= {"noise_ci_low": mean - both, "noise_ci_high": mean + both}

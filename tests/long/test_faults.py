@@ -4,7 +4,6 @@ import contextlib
 import os
 import random
 import signal
-import socket
 import subprocess
 import time
 
@@ -17,6 +16,7 @@ from helpers import cli, program, run_inline
 from nodes import kill_tree, ray_cluster
 
 import pinnsweep
+from pinnsweep.api.browsing import _is_listening
 from pinnsweep.tracking.mirror import ui_command
 from pinnsweep.tracking.store import Store
 
@@ -86,15 +86,11 @@ def test_a_cluster_that_cannot_serve_is_an_error(tmp_path):
 
 @contextlib.contextmanager
 def mlflow_server(folder, port):
-    def answers():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
     folder.mkdir(exist_ok=True)
     command, environment = ui_command(Store(folder), port)
     with psutil.Popen(command, env=environment, cwd=folder, stderr=subprocess.DEVNULL) as server:
         try:
-            wait_until(answers)
+            wait_until(lambda: _is_listening(port))
             yield
         finally:
             kill_tree(server)

@@ -52,11 +52,11 @@ def inlet(u):
 }
 
 
-def fingerprint(folder, old="", new=""):
-    for name, text in FILES.items():
+def fingerprint(folder, old="", new="", files=FILES, problem="pde.py"):
+    for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text.replace(old, new))
-    return load_sweep({"problem": f"{folder}/pde.py"}).context.fingerprint
+    return load_sweep({"problem": f"{folder}/{problem}"}).context.fingerprint
 
 
 @pytest.mark.parametrize(
@@ -121,10 +121,7 @@ def balance(flux, load):
 
 def in_a_project(folder, old="", new=""):
     files = {"code/pde.py": PROJECT, "data/hot.csv": "300", "data/cold.csv": "200", "data/load.csv": "88"}
-    for name, text in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(text.replace(old, new))
-    return load_sweep({"problem": f"{folder}/code/pde.py"}).context.fingerprint
+    return fingerprint(folder, old, new, files, "code/pde.py")
 
 
 @pytest.mark.parametrize(
