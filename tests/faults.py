@@ -3,14 +3,19 @@
 import contextlib
 import os
 import sqlite3
+import subprocess
 import time
 import uuid
 
 import pandas as pd
 import psutil
 from helpers import COMMAND
+from nodes import kill_tree
 
 import pinnsweep
+from pinnsweep.api.browsing import _is_listening
+from pinnsweep.tracking.mirror import ui_command
+from pinnsweep.tracking.store import Store
 
 PROBLEM = """
 import sys
@@ -76,16 +81,28 @@ class Running:
 
 
 @contextlib.contextmanager
-def running(*arguments, cwd, **environment):
+def running(*arguments, cwd, prefix=(), **environment):
     mark = uuid.uuid4().hex
     log, environment = cwd / f"{mark}.log", os.environ | environment | {"STARTED_BY": mark, "SPT_NOENV": "1"}
-    command = [*COMMAND, "run", *map(str, arguments)]
+    command = [*prefix, *COMMAND, "run", *map(str, arguments)]
     with log.open("w") as file, psutil.Popen(command, cwd=cwd, env=environment, stdout=file, stderr=file) as process:
         try:
             yield Running(process, log, mark)
         finally:
             with contextlib.suppress(psutil.Error):
                 process.kill()
+
+
+@contextlib.contextmanager
+def mlflow_server(folder, port):
+    folder.mkdir(exist_ok=True)
+    command, environment = ui_command(Store(folder), port)
+    with psutil.Popen(command, env=environment, cwd=folder, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_until(lambda: _is_listening(port))
+            yield
+        finally:
+            kill_tree(server)
 
 
 def assert_same_histories(first, second, **options):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import deque
 from unittest import mock
+from urllib.parse import quote
 
 import pytest
 from pilots import quick_pilot
@@ -15,7 +16,6 @@ from pinnsweep.search.driver import Driver
 from pinnsweep.search.progress import Display
 from pinnsweep.search.sweep import load_sweep
 from pinnsweep.search.workers.worker import Worker
-from pinnsweep.tracking.mirror import local_uri
 from pinnsweep.tracking.store import Store
 
 TINY = {"layers": 2, "width": 6, "epochs": 20, "log_every": 10}
@@ -85,6 +85,6 @@ def program(*names):
 def mlflow_runs(store, name, uri=None, summary=False):
     from mlflow import MlflowClient
 
-    client = MlflowClient(uri or local_uri(Store(store)))
+    client = MlflowClient(uri or f"sqlite:///{quote(str(Store(store).database))}")
     runs = client.search_runs([client.get_experiment_by_name(name).experiment_id], max_results=50_000)
     return client, [run for run in runs if ("pinnsweep.summary" in run.data.tags) == summary]

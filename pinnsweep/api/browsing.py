@@ -9,9 +9,14 @@ import time
 from pathlib import Path
 from urllib.parse import urlencode
 
+import psutil
+
 from pinnsweep.errors import InputError, SweepError
-from pinnsweep.tracking.mirror import relocate_artifacts, ui_command
+from pinnsweep.tracking.mirror import Mirror, mlflow_name, ui_command
 from pinnsweep.tracking.store import Store
+from pinnsweep.waiting import announced
+
+_SECONDS_TO_STOP = 3
 
 
 def _is_listening(port: int) -> bool:
@@ -25,28 +30,51 @@ def _links(store: Store, root: str) -> list[str]:
         experiments = dict(database.execute("SELECT name, experiment_id FROM experiments"))
     links = []
     for name in filter(experiments.__contains__, store.names()):
-        order = {"orderByKey": f"metrics.`{store.read(name).plan.sweep['objective']}`", "orderByAsc": "true"}
+        order = {}
+        with contextlib.suppress(InputError, SweepError):  # one sweep that cannot be read hides no other
+            objective = mlflow_name(store.read(name).plan.sweep["objective"])
+            order = {"orderByKey": f"metrics.`{objective}`", "orderByAsc": "true"}
         query = urlencode({"workflowType": "machine_learning", "compareRunsMode": "CHART"} | order)
         links.append(f"  {name}: {root}/#/experiments/{experiments[name]}/runs?{query}")
     return links
 
 
+def _update_database(store: Store) -> None:
+    try:
+        with Mirror(store) as mirror, announced("Bringing MLflow's database up to date"):
+            cause = mirror.finish()
+        notes = mirror.notes
+    except OSError as error:  # a read-only store
+        notes, cause = [], str(error)
+    if cause and not store.database.exists():
+        raise SweepError(f"cannot make {store.database}: {cause}")
+    for note in [*notes, *([f"MLflow may be behind the ledger: {cause}"] if cause else [])]:
+        print(note, file=sys.stderr)
+
+
 def ui(*, store: str | Path = "mlruns", port: int = 5000) -> None:
     """Serve the MLflow UI for a store on 127.0.0.1, until interrupted."""
     place, root = Store(store), f"http://127.0.0.1:{port}"
-    if not place.database.exists():
-        raise InputError(f"{place.folder} holds no MLflow database; run a sweep first, or pass --store")
+    if not place.names():
+        raise InputError(f"{place.folder} holds no sweep; run one first, or pass --store")
     if _is_listening(port):
         raise InputError(f"port {port} is in use; choose another with --port")
-    relocate_artifacts(place)
+    _update_database(place)
     command, environment = ui_command(place, port)
     with subprocess.Popen(command, env=environment, stdout=sys.__stderr__, cwd=place.folder) as server:
         try:
-            while server.poll() is None and not _is_listening(port):
-                time.sleep(0.2)
+            with announced("Starting MLflow's server"):
+                while server.poll() is None and not _is_listening(port):
+                    time.sleep(0.2)
             if server.poll() is None:
                 print(f"MLflow is at {root}; press Ctrl-C to stop it", *_links(place, root), sep="\n", flush=True)
             if server.wait():
                 raise SweepError(f"MLflow's server ended with status {server.returncode}")
         finally:
+            family = [server, *psutil.Process(server.pid).children(recursive=True)] if server.poll() is None else []
             server.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                server.wait(_SECONDS_TO_STOP)
+            for process in family:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()

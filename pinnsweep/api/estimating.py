@@ -1,6 +1,5 @@
 """`estimate`, which is `run --dry-run`."""
 
-import os
 import timeit
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ import pandas as pd
 
 from pinnsweep.search.stages.base import Stage
 from pinnsweep.search.sweep import Sweep, load_sweep
+from pinnsweep.search.workers.allowance import usable_cores
 from pinnsweep.settings import Config, values_of
 from pinnsweep.tracking.ledger import Ledger
 from pinnsweep.tracking.store import Store
@@ -22,7 +22,8 @@ from pinnsweep.training.pack import Pack, Run
 from pinnsweep.training.trainer import Trainer
 
 _GPU_PACK = 256
-_TIMED_SECONDS = 0.3
+_TIMED_SECONDS, _FEWEST_TIMED_POINTS = 0.3, 500
+_MOST_TIMED_FLOPS = {"cpu": 2e10, "cuda": 2e12}
 # Taken from a store of 12,288 runs.
 _MLFLOW_BYTES_PER_VALUE, _MLFLOW_BYTES_PER_RUN, _MLFLOW_SECONDS_PER_RUN = 260, 10_000, 0.05
 
@@ -45,9 +46,7 @@ def estimate(
         import torch
 
         gpus = torch.cuda.device_count()
-    workers = (
-        gpus or cpus or len(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
-    )
+    workers = gpus or cpus or usable_cores()
     meter, ledger = _Meter(resolved, "cuda" if gpus else "cpu"), Ledger(place.sweep_folder(resolved.name))
     rows = []
     for stage in resolved.stages:
@@ -93,6 +92,8 @@ class _Meter:
 
     def _time(self, config: Config, runs: float) -> tuple[float, float, float]:
         """One run's seconds for a step of Adam, a log point, and an iteration of its finish."""
+        if cost_of(self._formulation, config).epoch_flops > _MOST_TIMED_FLOPS[self._trainer.device]:
+            return self._time_by_proportion(config, runs)
         trainer, fitting = self._trainer, int(2**30 / cost_of(self._formulation, config).memory_bytes)
         size = 1 if trainer.device == "cpu" else max(1, min(_GPU_PACK, fitting, round(8 * runs)))
         endless = {**config, "epochs": 10**8, "log_every": 10**8, "finish_steps": 10**7, "resample_every": 10**8}
@@ -110,3 +111,18 @@ class _Meter:
         iterations = Finishing(trainer.maker, pack.runs[0], journal, 0).iterate()
         next(iterations, None)
         return step, scoring, timeit.timeit(lambda: next(iterations, None), number=5) / 5
+
+    def _time_by_proportion(self, config: Config, runs: float) -> tuple[float, float, float]:
+        """A step is too long to wait for, so a smaller one is timed."""
+        smaller, whole = dict(config), cost_of(self._formulation, config)
+        points = [name for name in config if name.startswith("points_")]
+        while (part := cost_of(self._formulation, smaller)).epoch_flops > _MOST_TIMED_FLOPS[self._trainer.device]:
+            largest = max(points, key=smaller.__getitem__)
+            halved = largest if smaller[largest] > _FEWEST_TIMED_POINTS else "width"
+            smaller[halved] = max(1, smaller[halved] // 2)
+        step, scoring, finish_step = self._time(smaller, runs)
+        return (
+            step * whole.epoch_flops / part.epoch_flops,
+            scoring * whole.log_flops / part.log_flops,
+            finish_step * whole.finish_flops / part.finish_flops,
+        )

@@ -9,9 +9,9 @@ import pandas as pd
 
 from pinnsweep.api.results import open_ledger
 from pinnsweep.errors import InputError, unknown_name
-from pinnsweep.problems.pointfile import read_samples
 from pinnsweep.reports.formats import describe
 from pinnsweep.reports.selection import Selection
+from pinnsweep.search.pointfiles import read_samples
 from pinnsweep.training.model import Model
 
 

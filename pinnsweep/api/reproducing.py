@@ -9,6 +9,7 @@ from pinnsweep.api.running import run
 from pinnsweep.errors import SweepError, unknown_name
 from pinnsweep.search.sweep import load_sweep
 from pinnsweep.search.sweepfile import bundled_sweeps, parse_yaml_file
+from pinnsweep.waiting import announced
 
 # The short sweeps come first, so that most of the figures are there early.
 PAPERS = {
@@ -58,9 +59,12 @@ def reproduce(
     **options: Any,
 ) -> list[Path]:
     """Run all of a paper's sweeps, and write each one's report. The options are those of `run`."""
-    pages = []
-    for name, overrides in sweeps_of(paper, set).items():
+    pages, shown = [], options.get("progress", True)
+    with announced("Checking the paper's sweeps", shown):
+        sweeps = sweeps_of(paper, set)
+    for name, overrides in sweeps.items():
         if failed := run(name, set=overrides, store=store, **options).statuses.get("failed"):
             raise SweepError(f"{failed} runs of {name} failed; running again retries them")
-        pages.append(report(name, Path(output or f"{paper}-report", name), store=store))
+        with announced(f"Writing the report of {name}", shown):
+            pages.append(report(name, Path(output or f"{paper}-report", name), store=store))
     return pages

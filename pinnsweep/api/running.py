@@ -17,16 +17,18 @@ from pinnsweep.search.driver import Driver
 from pinnsweep.search.progress import Display
 from pinnsweep.search.section import duration
 from pinnsweep.search.sweep import Sweep, load_sweep
+from pinnsweep.search.workers.allowance import usable_cores, usable_memory
 from pinnsweep.search.workers.pool import Cluster, RayPool
 from pinnsweep.search.workers.shipping import ship
 from pinnsweep.tracking.mirror import Mirror, without_credentials
+from pinnsweep.tracking.origin import claim_origin
 from pinnsweep.tracking.store import Store
+from pinnsweep.tracking.summary import remove_stale_summary
 from pinnsweep.training.model import Model
+from pinnsweep.waiting import announced
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_SUMMARY_SECONDS = 30  # what writing a large sweep's summary may take
 
 
 @dataclass(frozen=True)
@@ -71,11 +73,17 @@ def run(
         raise InputError("--cpus 0 leaves no worker")
     with located("--time-limit"):
         limit = None if time_limit is None else duration(time_limit)
-    resolved = load_sweep(sweep, set, place)
+    if address and "://" in address:
+        raise InputError(
+            f"--address {without_credentials(address)}: pinnsweep must run on a node of the cluster. Log in to one "
+            "and pass `--address auto`, or send the command there with `ray job submit`"
+        )
+    with announced("Reading the sweep and checking its problem", progress):
+        resolved = load_sweep(sweep, set, place, math.inf if address else None)
+        warnings = _faults_of_exact_solution(resolved)
     limit, name = limit or resolved.time_limit or math.inf, resolved.name
     end = started + limit - min(3, 0.1 * limit)  # Python's own start and end count too
     display = Display(name, resolved.context.objective, sum(stage.runs for stage in resolved.stages), progress)
-    warnings = _faults_of_exact_solution(resolved)
     for warning in warnings:
         display.note(f"Warning: {warning}")
     for samples in (resolved.formulation.evidence.observations, resolved.formulation.evidence.reference):
@@ -84,31 +92,35 @@ def run(
     if uri := tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"):
         display.note(f"Logging to MLflow at {without_credentials(uri)}")
     shipment = ship(resolved.formulation, [*resolved.loaded.files, *resolved.data_files] if address else None)
-    pool = RayPool(shipment, Cluster(address, cpus, gpus), place.sweep_folder(name) / "ray.log")
-    with place.write(name) as ledger:
-        ledger.begin(resolved.record(), resolved.sources())
+    cluster = Cluster(address, cpus if address else _private_cores(resolved, cpus, display), gpus)
+    pool = RayPool(shipment, cluster, place.sweep_folder(name) / "ray.log")
+    with contextlib.ExitStack() as stack:
+        with display.step("Checking the store"):
+            ledger = stack.enter_context(place.write(name))
+            ledger.begin(resolved.record(), resolved.sources())
+            claim_origin(ledger)
+            remove_stale_summary(ledger)
         for path in ledger.damaged:
-            display.note(f"{path} is damaged; its runs are trained again")
-        with Mirror(place, name, uri) as mirror:
-            with pool, contextlib.closing(display):
-                driver = Driver(resolved, ledger, pool, display, end - min(60, 5 + 0.05 * limit))
-                complete = driver.run()
-            from pinnsweep.api.summarising import (  # these would slow the refusal of bad input
-                Selection,
-                best,
-                summarise,
-            )
+            display.note(f"{path} is damaged; those of its runs that the sweep needs are trained again")
+        mirror = stack.enter_context(Mirror(place, name, uri))
+        with pool, contextlib.closing(display):
+            driver = Driver(resolved, ledger, pool, display, end - min(60, 5 + 0.05 * limit))
+            complete = driver.run()
+        with display.step("Bringing the summary and MLflow up to date"):
+            # These would slow the refusal of bad input.
+            from pinnsweep.api.summarising import Selection, best, summarise
 
             selection = Selection(ledger)
-            display.note("Bringing the summary and MLflow up to date")
-            if complete and time.monotonic() + _SUMMARY_SECONDS < end:
-                warnings += summarise(selection)
+            warnings += summarise(selection, end - time.monotonic()) if complete else []
             table, statuses = best(selection), Counter(result.status for result in selection.results)
             mlflow_error = mirror.finish(None if math.isinf(end) else max(0, end - time.monotonic()))
+    warnings += mirror.notes
     for warning in warnings:
         display.note(f"Warning: {warning}")
     if mlflow_error:
-        display.note(f"MLflow is behind, and catches up when you run the sweep again: {mlflow_error}")
+        display.note(
+            f"MLflow is behind the ledger: {mlflow_error}. Every run is stored, and the next `run` tries again"
+        )
     return Summary(
         name,
         place.folder,
@@ -122,7 +134,15 @@ def run(
     )
 
 
+def _private_cores(sweep: Sweep, wanted: int | None, display: Display) -> int:
+    """Ray would count every core of the machine, whatever this process may use."""
+    cores, fitting = usable_cores() if wanted is None else wanted, max(1, int(usable_memory() / sweep.peak_bytes))
+    if fitting < cores:
+        display.note(f"The memory holds only {fitting} of the largest runs at a time")
+    return min(cores, fitting)
+
+
 def _faults_of_exact_solution(sweep: Sweep) -> list[str]:
     """They spoil only the scores, so they do not stop the sweep."""
-    mismatches = exact_mismatches(sweep.formulation, Case.of(sweep.context.settings))
+    mismatches = exact_mismatches(sweep.formulation, Case(next(iter(sweep.descriptions))))
     return [describe_mismatch(term, share) for term, share, is_wrong in mismatches if is_wrong]

@@ -1,20 +1,18 @@
 """The command line: parse, call the API, print."""
 
 import os
-import signal
 import sys
 import warnings
 
 import click
 
 from pinnsweep.cli.commands import commands
+from pinnsweep.cli.stopping import stop_on_signals
 from pinnsweep.errors import InputError, SweepError
 
 
 def main() -> None:
-    # A scheduler's stop is handled like Ctrl-C; and a shell starts background jobs with SIGINT ignored.
-    for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, signal.default_int_handler)
+    stop_on_signals()
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         # scripts/run sets the name, so that what we tell users to type next works for them.

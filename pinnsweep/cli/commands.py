@@ -11,6 +11,7 @@ import pinnsweep
 from pinnsweep.cli import options
 from pinnsweep.cli.options import show
 from pinnsweep.errors import InputError, SweepError
+from pinnsweep.waiting import announced
 
 _ROWS_AFTER_RUN = 10
 
@@ -21,6 +22,7 @@ def commands() -> None:
     """Hyperparameter search and experiment tracking for physics-informed neural networks."""
 
 
+@announced("Timing the sweep")
 def _show_estimate(sweep: str, arguments: dict[str, Any]) -> None:
     from tqdm import tqdm
 
@@ -44,8 +46,10 @@ def run(sweep: str, dry_run: bool, **arguments: Any) -> None:
     store = arguments["store"]
     with options.resumable():
         summary = pinnsweep.run(sweep, **arguments)
-    show(pinnsweep.table(summary.name, top=_ROWS_AFTER_RUN, store=store))
-    stages = pinnsweep.status(summary.name, store=store)
+    with announced("Reading the results"):
+        best = pinnsweep.table(summary.name, top=_ROWS_AFTER_RUN, store=store)
+        stages = pinnsweep.status(summary.name, store=store)
+    show(best)
     if len(stages) > 1:
         click.echo()
         show(stages.drop(columns=["sweep", "state"]))
@@ -79,7 +83,9 @@ def reproduce(paper: str, output: Path | None, dry_run: bool, **arguments: Any) 
     if dry_run:
         from pinnsweep.api.reproducing import sweeps_of
 
-        for sweep, overrides in sweeps_of(paper, arguments["set"]).items():
+        with announced("Checking the paper's sweeps"):
+            sweeps = sweeps_of(paper, arguments["set"])
+        for sweep, overrides in sweeps.items():
             _show_estimate(sweep, arguments | {"set": overrides})
         return
     with options.resumable():
@@ -90,12 +96,14 @@ def reproduce(paper: str, output: Path | None, dry_run: bool, **arguments: Any) 
 @click.argument("name")
 @options.folder
 @options.store
+@announced("Writing the report")
 def report(name: str, output: Path | None, store: str) -> None:
     """Write an HTML report of the sweep NAME, with its figures and tables as files."""
     click.echo(pinnsweep.report(name, output, store=store))
 
 
 @commands.command("list")
+@announced("Reading the bundled sweeps")
 def list_bundled() -> None:
     """List the bundled sweeps and problems."""
     show(pinnsweep.list_bundled())
@@ -105,6 +113,7 @@ def list_bundled() -> None:
 @click.argument("name", required=False)
 @options.store
 @options.table_format
+@announced("Reading the store")
 def status(name: str | None, store: str, style: str | None) -> None:
     """Show how far each stage has come, for the sweep NAME or for all."""
     show(pinnsweep.status(name, store=store), style)
@@ -129,6 +138,7 @@ def ui(store: str, port: int) -> None:
 @options.table_format
 @options.output
 @options.store
+@announced("Reading the store")
 def table(name: str, kind: str, style: str | None, output: Path | None, **arguments: Any) -> None:
     """Print a table of the sweep NAME. KIND is best, runs, history, improvement, thresholds or estimates."""
     show(pinnsweep.table(name, kind, **arguments), style, output)
@@ -139,6 +149,7 @@ def table(name: str, kind: str, style: str | None, output: Path | None, **argume
 @options.points
 @options.assignments
 @options.output
+@announced("Computing the exact solution")
 def reference(problem: str, output: Path | None, **arguments: Any) -> None:
     """Print the exact solution of PROBLEM, a bundled name or file.py:variable, as CSV."""
     show(pinnsweep.reference(problem, **arguments), None if output else "csv", output)
@@ -160,6 +171,7 @@ def init(name: str) -> None:
 @click.argument("sweep")
 @options.assignments
 @options.store
+@announced("Checking the problem and finding its scales")
 def check(sweep: str, **arguments: Any) -> None:
     """Check SWEEP and its problem, and show the terms, derivatives, points and scales."""
     checked = pinnsweep.check(sweep, **arguments)
@@ -179,6 +191,7 @@ def check(sweep: str, **arguments: Any) -> None:
 @options.points
 @options.output
 @options.choice_of_run
+@announced("Predicting")
 def predict(name: str, output: Path | None, **arguments: Any) -> None:
     """Print the fields and observables of the best run of the sweep NAME, as CSV."""
     show(pinnsweep.predict(name, **arguments), None if output else "csv", output)
@@ -188,6 +201,7 @@ def predict(name: str, output: Path | None, **arguments: Any) -> None:
 @click.argument("name")
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="The .pt2 file to write.")
 @options.choice_of_run
+@announced("Exporting")
 def export(name: str, **arguments: Any) -> None:
     """Write the best run of the sweep NAME as a torch.export program."""
     click.echo(pinnsweep.export(name, **arguments))

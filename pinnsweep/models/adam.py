@@ -15,6 +15,7 @@ class State:
     weights: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
+    guide: np.ndarray | None = None  # the weights whose residuals chose the present points, if any did
 
     @classmethod
     def fresh(cls, weights: np.ndarray) -> "State":

@@ -49,7 +49,7 @@ class TensorBatch:
         values |= {name: value.expand(shape) for name, value in self._per_run.items()}
         residuals = self.batch.head(HeadInputs(outputs, unknowns, values))
         zero = weights.new_zeros(shape)
-        return torch.stack([zero + residual for residual in residuals], dim=1).to(weights.dtype)
+        return torch.stack([zero + residual for residual in residuals], dim=1).as_subclass(torch.Tensor).to(weights)
 
 
 class TorchExecutor(TensorExecutor):

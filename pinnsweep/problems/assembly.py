@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pinnsweep.errors import InputError
 from pinnsweep.problems.geometry import Box, clip, face_of, shared_face
@@ -10,10 +10,28 @@ from pinnsweep.problems.problem import Problem, Statement, qualified
 from pinnsweep.problems.terms import Needs, Rule, Term, analyse, interface_rule, jump_rule, plain_rule, quantity_rule
 
 
+def require_one_material(problem: Problem, pair: Sequence[str], constants: Mapping[str, float]) -> None:
+    """Any constant counts, wherever it is used: a conductivity may stand only in a flux, or in a condition."""
+    parameters = {**constants, **{name: name for name in problem.unknowns}}  # two unknowns are never equal
+    for name in dict.fromkeys(key.partition(".")[0] for key in parameters):
+        first, second = (parameters.get(qualified(name, region, parameters) or "") for region in pair)
+        if first != second:
+            raise _unjoined(pair, name)
+
+
+def _unjoined(pair: Sequence[str], difference: str) -> InputError:
+    return InputError(
+        f"the regions '{pair[0]}' and '{pair[1]}' differ in {difference}, but nothing joins them; add "
+        "@problem.interface, or name the fields and fluxes that must match in problem.continuous(...) and in any "
+        "problem.periodic(...)"
+    )
+
+
 class Assembly:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._parameters = problem.constants | problem.unknowns
+        self.seamless: list[Sequence[str]] = []  # pairs of regions that are joined as if they were one material
         self.region_fields = problem.region_fields or dict.fromkeys(problem.regions, problem.fields)
         statements = problem.statements.items()
         self._equations = [term for item in statements if item[1].kind == "equation" for term in self._stated(*item)]
@@ -78,11 +96,8 @@ class Assembly:
             if not face or not set.intersection(*(set(self.region_fields[region]) for region in pair)):
                 continue
             has_own = set(pair) in stated
-            if problem.continuities is None and not has_own and not self._same_physics(pair):
-                raise InputError(
-                    "the regions '{}' and '{}' differ, but nothing joins them; add @problem.interface, or "
-                    "problem.continuous(...) with the fields and fluxes that must match".format(*pair)
-                )
+            if problem.continuities is None and not has_own:
+                self._join_seamlessly(pair)
             if problem.continuities or not has_own:
                 axis = next(axis for axis, (low, high) in enumerate(face) if low == high)
                 joined = self._joint("continuity", "interface", problem.continuities or (), pair, face, axis, ())
@@ -90,15 +105,13 @@ class Assembly:
                     raise InputError("nothing joins the regions '{}' and '{}'; add @problem.interface".format(*pair))
                 yield from joined
 
-    def _same_physics(self, pair: Sequence[str]) -> bool:
-        """Then one equation is merely split, and its solution is as smooth across the cut as anywhere."""
-        first, second = ([term for term in self._equations if term.regions == (region,)] for region in pair)
-        varies = any(
-            name not in self._parameters and qualified(name, pair[0], self._parameters)
-            for term in first
-            for _, name in term.needs.values
-        )
-        return not varies and [term.name for term in first] == [term.name for term in second]
+    def _join_seamlessly(self, pair: Sequence[str]) -> None:
+        """Right only if one equation is merely split, so that its solution is as smooth across the cut as anywhere."""
+        first, second = ([term.name for term in self._equations if term.regions == (region,)] for region in pair)
+        if first != second:
+            raise _unjoined(pair, "their equations")
+        require_one_material(self._problem, pair, self._problem.constants)
+        self.seamless.append(pair)
 
     def _periodicities(self) -> Iterator[Term]:
         problem = self._problem
@@ -109,6 +122,8 @@ class Assembly:
             for pair in itertools.product(problem.regions, repeat=2):
                 start, end = (clip(face_of(problem.box, axis, side), problem.regions[pair[side]]) for side in (0, 1))
                 if start and end and (face := clip(start, (*end[:axis], (low, high), *end[axis + 1 :]))):
+                    if not names and pair[0] != pair[1]:
+                        self._join_seamlessly(pair)
                     yield from self._joint(f"periodic_{coordinate}", "periodic", names, pair, face, axis, shift)
 
     def _joint(

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pinnsweep.errors import InputError
+from pinnsweep.problems.assembly import require_one_material
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.scope import NumpyScope, Orders
 from pinnsweep.problems.terms import Term
@@ -55,7 +56,14 @@ def _order(term: Term, axis: int, field: str | None = None) -> int:
     return max((orders[axis] for _, name, orders in term.needs.derivatives if field in (None, name)), default=0)
 
 
-def require_finite_residuals(formulation: Formulation, case: Case) -> None:
+def require_sound_case(formulation: Formulation, case: Case) -> None:
+    """The checks that depend on the constants' values."""
+    for pair in formulation.seamless:
+        require_one_material(formulation.problem, pair, dict(case.constants))
+    _require_finite_residuals(formulation, case)
+
+
+def _require_finite_residuals(formulation: Formulation, case: Case) -> None:
     """A residual may be undefined for some values of the fields, but not for all of them."""
     for term in formulation.terms:
         points = formulation.fixed_points(term, term.count(_POINTS, _POINTS))

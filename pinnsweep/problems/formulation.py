@@ -18,12 +18,14 @@ from pinnsweep.problems.terms import MEASURED, Derivative, Term, analyse, misfit
 from pinnsweep.settings import AUTO, Catalog, Config, constants_of
 from pinnsweep.symbolic.program import apply_to_arrays
 
+Constants = tuple[tuple[str, float], ...]
+
 
 @dataclass(frozen=True)
 class Case:
     """What fixes the problem that a run solves."""
 
-    constants: tuple[tuple[str, float], ...]
+    constants: Constants
     noise: float = 0.0
     data_seed: int = 0
 
@@ -33,6 +35,10 @@ class Case:
         return cls(
             tuple(constants_of(config).items()), noise, 0 if not noise else seed if data_seed == AUTO else data_seed
         )
+
+    @property
+    def label(self) -> str:
+        return "with " + (", ".join(f"const.{name} = {value:g}" for name, value in self.constants) or "this problem")
 
 
 class Formulation:
@@ -47,6 +53,7 @@ class Formulation:
         }
         self.frame = frame_of(problem, by_region)
         self.terms = [*assembly.terms, *self._data_terms()]
+        self.seamless = assembly.seamless
         self._require_used_unknowns()
         self.term_names = list(dict.fromkeys(term.name for term in self.terms))
         probe = np.hstack([even_points((box,), 7) for box in problem.regions.values()])

@@ -9,6 +9,7 @@ import numpy as np
 from pinnsweep.errors import InputError, unknown_name, user_code
 from pinnsweep.problems.geometry import inside
 from pinnsweep.problems.problem import HIGHEST_ORDER, Problem
+from pinnsweep.symbolic.expression import Expr
 
 Orders = tuple[int, ...]
 
@@ -30,13 +31,21 @@ class Scope:
     def __init__(self, problem: Problem, derivative: Callable[[str, Orders], Any], value: Callable[[str], Any]) -> None:
         self._problem, self._derivative, self.value = problem, derivative, value
         self._pending: list[str] = []
-        self.observed: set[str] = set()
+        self.observed: dict[str, Any] = {}
 
     def call(self, function: Callable[..., Any]) -> Any:
         problem = self._problem
         return call_by_name(function, lambda name: name in problem.names() or bool(problem.derivative(name)), self.get)
 
     def get(self, name: str) -> Any:
+        value = self._look_up(name)
+        if isinstance(value, Expr) or not hasattr(value, "requires_grad"):
+            return value
+        from pinnsweep.symbolic.operand import own_copy  # torch is slow to load
+
+        return own_copy(value)
+
+    def _look_up(self, name: str) -> Any:
         problem = self._problem
         if derivative := problem.derivative(name):
             if sum(derivative[1]) > HIGHEST_ORDER:
@@ -57,11 +66,11 @@ class Scope:
     def _observe(self, name: str) -> Any:
         if name in self._pending:
             raise InputError(f"the observable '{name}' is defined in terms of itself")
-        self._pending.append(name)
-        self.observed.add(name)
-        result = self.call(self._problem.observables[name])
-        self._pending.pop()
-        return result
+        if name not in self.observed:
+            self._pending.append(name)
+            self.observed[name] = self.call(self._problem.observables[name])
+            self._pending.pop()
+        return self.observed[name]
 
 
 class Side:

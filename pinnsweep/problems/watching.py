@@ -12,6 +12,7 @@ from typing import Any
 from pinnsweep.errors import is_library_file
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr", sys.prefix, sys.base_prefix)
+_CODE_READERS = ("importlib._bootstrap_external", "tokenize")  # for imports, and for the lines in a traceback
 _OPENED: contextvars.ContextVar[list[Any]] = contextvars.ContextVar("opened")
 
 
@@ -20,21 +21,18 @@ def _listen() -> None:
     """An audit hook cannot be removed; this one does nothing outside `files_read`."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if (
-            event == "open"
-            and (opened := _OPENED.get(None)) is not None
-            and not arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        ):
-            opened.append(arguments[0])
+        is_watched = event == "open" and (opened := _OPENED.get(None)) is not None
+        if is_watched and sys._getframe(1).f_globals.get("__name__") not in _CODE_READERS:
+            opened.append((arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))))  # type: ignore[union-attr]
 
     sys.addaudithook(hook)
 
 
 @contextlib.contextmanager
-def files_read(folders: Sequence[Path]) -> Iterator[list[Path]]:
-    """All but code, and the files of the system and of libraries. The list is filled at the end.
+def files_read(folders: Sequence[Path], written: set[Path] | None = None) -> Iterator[list[Path]]:
+    """All but imported modules, and the files of the system and of libraries. The list is filled at the end.
 
-    The user's `folders` count wherever they are.
+    The user's `folders` count wherever they are. Files that are opened for writing are added to `written`.
     """
     _listen()
     opened: list[Any] = []
@@ -44,8 +42,11 @@ def files_read(folders: Sequence[Path]) -> Iterator[list[Path]]:
         yield files
     finally:
         _OPENED.reset(token)
-    for path in dict.fromkeys(Path(os.fsdecode(name)).resolve() for name in opened if not isinstance(name, int)):
-        if path.suffix not in (".py", ".pyc") and path.is_file() and _is_data(path, folders):
+    for name, is_written in dict.fromkeys(each for each in opened if not isinstance(each[0], int)):
+        path = Path(os.fsdecode(name)).resolve()
+        if is_written and written is not None:
+            written.add(path)
+        elif not is_written and path not in files and path.is_file() and _is_data(path, folders):
             files.append(path)
 
 

@@ -1,12 +1,17 @@
 """Prepares each case of a sweep, once, before any of its runs is trained."""
 
+import functools
 from collections.abc import Iterable
 
 from pinnsweep.errors import located
-from pinnsweep.problems.checks import require_finite_residuals
-from pinnsweep.problems.formulation import Case, Formulation
+from pinnsweep.problems.formulation import Case
+from pinnsweep.search.identity import were_trained_with
+from pinnsweep.search.progress import Display
+from pinnsweep.search.sweep import Sweep
+from pinnsweep.tracking.fingerprints import Fingerprints
 from pinnsweep.tracking.ledger import Ledger
 from pinnsweep.training.batches import reference_of
+from pinnsweep.training.pack import Run
 from pinnsweep.training.pilot import find_scaling
 from pinnsweep.training.view import Scaling
 
@@ -14,27 +19,47 @@ _MOST_REFERENCES = 12  # a report shows no more cases
 
 
 class Cases:
-    def __init__(self, formulation: Formulation, ledger: Ledger) -> None:
-        self._formulation, self._ledger = formulation, ledger
+    def __init__(self, sweep: Sweep, ledger: Ledger, display: Display) -> None:
+        self._sweep, self._formulation, self._ledger, self._display = sweep, sweep.formulation, ledger, display
+        self._prepared: set[Case] = set()
         self._scalings: dict[Case, Scaling] = {}
 
-    def check(self, cases: Iterable[Case]) -> None:
-        """Constants that the problem's code refuses are named here, while nothing has started."""
+    @functools.cached_property
+    def _trained(self) -> dict[Case, dict[str, Run]]:
+        """The stored runs on this version of the problem."""
+        trained: dict[Case, dict[str, Run]] = {}
+        for _, run in self._ledger.trained_runs(like=self._ledger.plan):
+            trained.setdefault(Case.of(run.config), {})[run.key] = run
+        return trained
+
+    def prepare(self, cases: Iterable[Case]) -> None:
         formulation, ledger = self._formulation, self._ledger
-        for position, case in enumerate(sorted(set(cases) - self._scalings.keys(), key=lambda each: each.constants)):
-            if ledger.scaling(ledger.plan, case) is None:
-                with located(
-                    "with "
-                    + (", ".join(f"const.{name} = {value:g}" for name, value in case.constants) or "this problem")
-                ):
-                    require_finite_residuals(formulation, case)
+        for position, case in enumerate(sorted(set(cases) - self._prepared, key=lambda each: each.constants)):
+            self._prepared.add(case)
+            description = self._sweep.descriptions[case.constants]
+            Fingerprints(ledger.folder).keep(case, ledger.plan.fingerprint(case), description)
+            is_new = ledger.scaling(ledger.plan, case) is None
+            is_shown = formulation.scored and not formulation.evidence.reference and position < _MOST_REFERENCES
+            if is_new or (is_shown and not ledger.reference(case)):
+                with located(case.label), self._display.step(f"Computing the exact solution {case.label}"):
                     reference = reference_of(formulation, dict(case.constants))
-                if reference.values and not formulation.evidence.reference and position < _MOST_REFERENCES:
+                if is_shown:
                     ledger.keep_reference(case, reference.values)
+            if is_new and case in self._trained:
+                self.scaling(case)  # their scales were lost; this decides whether they stay
 
     def scaling(self, case: Case) -> Scaling:
         if case not in self._scalings:
-            if (scaling := self._ledger.scaling(self._ledger.plan, case)) is None:
-                self._ledger.keep_case(case, scaling := find_scaling(self._formulation, case))
-            self._scalings[case] = scaling
+            self._scalings[case] = self._ledger.scaling(self._ledger.plan, case) or self._new_scaling(case)
         return self._scalings[case]
+
+    def _new_scaling(self, case: Case) -> Scaling:
+        with self._display.step(f"Finding the scales {case.label}"):
+            scaling = find_scaling(self._formulation, case)
+        self._sweep.require_unchanged_files()
+        runs = self._trained.get(case, {})
+        if runs and not were_trained_with(self._formulation, self._ledger, [(run, scaling) for run in runs.values()]):
+            self._display.note(f"The scales {case.label} were lost and came out differently; its runs start afresh")
+            self._ledger.segments.forget(runs)
+        self._ledger.keep_case(case, scaling)
+        return scaling

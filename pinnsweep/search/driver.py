@@ -1,25 +1,30 @@
 """Runs a sweep's stages: asks them for runs, has the missing ones trained, and tells them the results."""
 
+import contextlib
 import dataclasses
 import math
 import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from pinnsweep.errors import InputError, SweepError
+from pinnsweep.errors import InputError, SweepError, located
 from pinnsweep.models.adam import State
 from pinnsweep.problems.formulation import Case
 from pinnsweep.search.cases import Cases
 from pinnsweep.search.packing import Lot, Packer
 from pinnsweep.search.progress import Display
-from pinnsweep.search.stages.base import Stage
+from pinnsweep.search.stages.base import Search, Stage
 from pinnsweep.search.sweep import Sweep
 from pinnsweep.search.workers.messages import Failed, Job, Pool, Report, Started
-from pinnsweep.tracking.files import Damaged
+from pinnsweep.settings import Config, values_of
 from pinnsweep.tracking.ledger import Ledger
+from pinnsweep.tracking.plans import Request
+from pinnsweep.training.adam_phase import needs_guide
+from pinnsweep.training.limits import require_feasible
 from pinnsweep.training.pack import Pack, Run, Segment
 
 _ATTEMPTS = 3
@@ -42,9 +47,9 @@ class Driver:
     def __init__(self, sweep: Sweep, ledger: Ledger, pool: Pool, display: Display, deadline: float = math.inf) -> None:
         """Training stops at `deadline`, by the monotonic clock."""
         self._sweep, self._ledger, self._pool, self._display, self._deadline = sweep, ledger, pool, display, deadline
-        self._packer, self._cases = Packer(sweep.formulation), Cases(sweep.formulation, ledger)
+        self._packer, self._cases = Packer(sweep.formulation), Cases(sweep, ledger, display)
         self._flights: dict[int, _Flight] = {}
-        self._jobs = 0
+        self._jobs, self._has_workers = 0, False
         self._losses: Counter[str] = Counter()
         self._seen: set[str] = set()
         self.trained: set[str] = set()
@@ -67,10 +72,11 @@ class Driver:
     def _run_stage(self, stage: Stage, planned: float, later: float) -> None:
         search, objective = stage.search(self._ledger), self._sweep.context.objective
         asked: dict[str, int] = {}
-        requests, position = next(search, []), 0
+        requests, position = self._next_round(stage, search, None), 0
         while requests:
-            cases = {Case.of(config) for config in {id(each.run.config): each.run.config for each in requests}.values()}
-            self._cases.check(cases)
+            configs = {id(each.run.config): each.run.config for each in requests}.values()
+            self._require_feasible(stage, configs)
+            self._cases.prepare(cases := set(map(Case.of, configs)))
             self._ledger.plan.record(stage.name, position, requests)
             for request in requests if stage.adaptive else ():
                 planned -= self._packer.flops(request.run.config, asked.get(request.run.key, 0), request.until)
@@ -85,10 +91,20 @@ class Driver:
                 self._cases.scaling(case)  # mends a lost file even if nothing needed training
             results = [self._ledger.result_at(request) for request in requests]
             self._display.observe(result.metrics.get(objective, math.nan) for result in results)
-            try:
-                requests, position = search.send(results), position + 1
-            except StopIteration:
-                break
+            requests, position = self._next_round(stage, search, results), position + 1
+
+    def _next_round(self, stage: Stage, search: Search, results: Any) -> list[Request]:
+        with contextlib.suppress(StopIteration), self._display.step(f"Choosing the runs of the stage {stage.name}"):
+            return search.send(results)
+        return []
+
+    def _require_feasible(self, stage: Stage, configs: Iterable[Config]) -> None:
+        """Loading the sweep has checked all but what depends on earlier winners."""
+        context = self._sweep.context
+        shape_names = context.catalog.shape_names()
+        with located(f"the stage '{stage.name}'"):
+            for config in {values_of(config, shape_names): config for config in configs}.values():
+                require_feasible(context.formulation, config, context.memory)
 
     def _queue(self, wanted: Iterable[tuple[Run, int]]) -> None:
         """Queue what the ledger lacks."""
@@ -111,38 +127,44 @@ class Driver:
         self._display.runs_done = len(self._seen)
 
     def _train(self) -> None:
+        while (self._packer or self._flights) and not self._has_workers:
+            self._dispatch()
+            with self._display.step("Waiting for Ray's workers"):
+                slots = self._pool.slots()
+                while not self._has_workers and self._pool.slots() == slots:
+                    self._take_event()
         while self._packer or self._flights:
-            if (overdue := time.monotonic() - self._deadline) < 0:
-                self._dispatch()
-            elif overdue > _GRACE_SECONDS or not self._flights:
-                raise OutOfTime
-            event = self._pool.next_event()
-            if isinstance(event, Started):
-                self._flights[event.job].started = time.monotonic()
-                self._packer.memory[self._flights[event.job].kind] = event.memory
-                self._display.note(event.description)
-                self._display.advance(0)
-            elif isinstance(event, Report):
-                self._on_report(event)
-            elif isinstance(event, Failed):
-                self._on_failure(event)
+            self._dispatch()
+            self._take_event()
+
+    def _take_event(self) -> None:
+        if (overdue := time.monotonic() - self._deadline) > _GRACE_SECONDS or (overdue >= 0 and not self._flights):
+            raise OutOfTime
+        event = self._pool.next_event()
+        self._has_workers |= event is not None
+        if isinstance(event, Started):
+            self._flights[event.job].started = time.monotonic()
+            self._packer.memory[self._flights[event.job].kind] = event.memory
+            self._display.note(event.description)
+        elif isinstance(event, Report):
+            self._on_report(event)
+        elif isinstance(event, Failed):
+            self._on_failure(event)
+        if self._has_workers:
+            self._display.advance(0)  # keeps the clock going through a long step
 
     def _dispatch(self) -> None:
         slots = self._pool.slots()
         for kind in sorted(slots, reverse=True):  # GPUs first
             while self._packer and sum(flight.kind == kind for flight in self._flights.values()) < slots[kind]:
-                if (lot := self._packer.take(kind, slots)) is None:
+                if time.monotonic() >= self._deadline or (lot := self._packer.take(kind, slots)) is None:
                     break
                 self._submit(kind, lot)
 
     def _submit(self, kind: str, lot: Lot) -> None:
-        try:
-            state = self._state(lot)
-        except Damaged as error:
-            if not lot.start:
-                raise
-            self._display.note(f"{error.path} is damaged; its runs start afresh")
-            self._queue((run, lot.stop) for run in lot.runs)
+        state = self._state(lot)
+        if state and state.guide is None and needs_guide(lot.runs[0].config, lot.start):  # format 1 kept none
+            self._packer.add((run, 0, lot.stop, False) for run in lot.runs)
             return
         scalings = {case: self._cases.scaling(case) for case in {Case.of(run.config) for run in lot.runs}}
         self._jobs += 1
@@ -169,7 +191,8 @@ class Driver:
                 dataclasses.replace(each, stop=lot.stop, outcome="probe", weights=None, moments=None) for each in ended
             ]
         if segments:
-            self._ledger.segments.append(segments, self._sweep.context.fingerprint)
+            self._sweep.require_unchanged_files()
+            self._store(segments)
             self.trained.update(segment.run.key for segment in segments)
             self._display.note(f"Executor: {segments[0].executor} on {segments[0].device}")
         if progress.last:
@@ -199,5 +222,7 @@ class Driver:
 
     def _record_failures(self, runs: list[Run], reason: str) -> None:
         if runs:
-            failures = [Segment(run, 0, 0, "failed", reason) for run in runs]
-            self._ledger.segments.append(failures, self._sweep.context.fingerprint)
+            self._store([Segment(run, 0, 0, "failed", reason) for run in runs])
+
+    def _store(self, segments: list[Segment]) -> None:
+        self._ledger.segments.append(segments, lambda run: self._sweep.context.fingerprint(run.config))

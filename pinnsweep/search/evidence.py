@@ -10,9 +10,9 @@ import numpy as np
 from pinnsweep.errors import InputError
 from pinnsweep.problems.evidence import Evidence, Samples
 from pinnsweep.problems.geometry import even_points
-from pinnsweep.problems.pointfile import read_samples
 from pinnsweep.problems.problem import Problem
 from pinnsweep.search import section
+from pinnsweep.search.pointfiles import read_samples
 from pinnsweep.search.section import Section
 from pinnsweep.settings import parse_number
 

@@ -3,8 +3,11 @@
 import math
 import sys
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 
 from tqdm import tqdm
+
+from pinnsweep.waiting import announced
 
 
 class Display:
@@ -20,6 +23,9 @@ class Display:
         if self._shown and message not in self._noted:
             self._noted.add(message)
             tqdm.write(message, file=sys.stderr)
+
+    def step(self, label: str) -> AbstractContextManager[None]:
+        return announced(label, self._shown)
 
     def expect(self, stage: str, work_left: float) -> None:
         self._stage, self._total = stage, self._done + work_left

@@ -33,7 +33,14 @@ class Dimension:
         return self.tidy(_between(low - margin, high + margin, fraction, self.log))
 
     def holds(self, value: Any) -> bool:
-        return value in self.choices if self.choices else self.bounds[0] <= value <= self.bounds[1]
+        if self.choices:
+            return value in self.choices
+        return not isinstance(value, str) and self.bounds[0] <= value <= self.bounds[1]  # `auto` is in no range
+
+    def ends(self) -> tuple[Any, ...]:
+        """The lowest and the highest number, or every choice where some are words."""
+        values = self.choices or self.bounds
+        return values if any(isinstance(value, str) for value in values) else tuple({min(values), max(values)})
 
     def tidy(self, value: float) -> Any:
         """Rounded, so that 1e-2 on a grid is the 0.01 that a user types, and has the same key."""

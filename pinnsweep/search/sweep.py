@@ -7,22 +7,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pinnsweep.errors import InputError, located
-from pinnsweep.problems.checks import require_finite_residuals, require_initial_conditions
-from pinnsweep.problems.fingerprint import fingerprint
-from pinnsweep.problems.formulation import Case, Formulation
+from pinnsweep.errors import InputError, SweepError, located
+from pinnsweep.problems.checks import require_initial_conditions, require_sound_case
+from pinnsweep.problems.fingerprint import Describer, Description
+from pinnsweep.problems.formulation import Case, Constants, Formulation
 from pinnsweep.problems.loading import LoadedProblem, load_problem
 from pinnsweep.problems.watching import files_read
 from pinnsweep.search import section
 from pinnsweep.search.evidence import read_evidence
+from pinnsweep.search.identity import Identifier
 from pinnsweep.search.section import MOST_RUNS, Section
 from pinnsweep.search.stages import METHODS
 from pinnsweep.search.stages.base import Context, Stage
 from pinnsweep.search.stages.exhaustive import Single
 from pinnsweep.search.sweepfile import find_sweep_file, parse_yaml_file
-from pinnsweep.settings import Config
+from pinnsweep.search.workers.allowance import usable_memory
+from pinnsweep.settings import Config, values_of
 from pinnsweep.tracking.store import Store, parse_sweep_name
-from pinnsweep.training.cost import require_feasible
+from pinnsweep.training.limits import require_feasible
 from pinnsweep.training.metrics import metric_names
 
 _KEYS = (
@@ -41,9 +43,11 @@ class Sweep:
     context: Context
     stages: list[Stage]
     file: Path | None
-    data_files: list[Path]  # those that the problem's functions read when they are called
+    descriptions: Mapping[Constants, Description]  # of each case that its stages may train on
+    data_files: Mapping[Path, str | None]  # those that its functions read when called; stamped, unless they write them
     other_files: list[Path]  # those that were read once, at the start
     time_limit: float | None
+    peak_bytes: float  # of its largest run
 
     @property
     def formulation(self) -> Formulation:
@@ -52,10 +56,13 @@ class Sweep:
     def record(self) -> dict[str, Any]:
         """The sweep, resolved, as the ledger keeps it."""
         context, evidence = self.context, self.formulation.evidence
+        first = next(iter(context.fingerprints.values()))
+        others = [[dict(constants), each] for constants, each in context.fingerprints.items() if each != first]
         return {
             "name": self.name,
             "problem": self.loaded.name,
-            "fingerprint": context.fingerprint,
+            "fingerprint": first,
+            **({"fingerprints": others} if others else {}),
             "frame": self.formulation.frame.record(),
             "truth": evidence.truth,
             "observations": evidence.observations and ("synthetic" if evidence.is_synthetic else "measured"),
@@ -68,6 +75,12 @@ class Sweep:
             "versions": {"python": platform.python_version()} | {name: _version(name) for name in _LIBRARIES},
         }
 
+    def require_unchanged_files(self) -> None:
+        """What is trained after an edit would be stored under the key of the problem as it was."""
+        for path, then in self.data_files.items():
+            if then and _stamp(path) != then:
+                raise SweepError(f"{path} changed while the sweep ran; run the same command again to go on")
+
     def sources(self) -> dict[str, bytes]:
         files, copies = self.loaded.files, {"sweep.yaml": self.file.read_bytes()} if self.file else {}
         for number, path in enumerate(dict.fromkeys([*files, *self.data_files, *self.other_files])):
@@ -79,6 +92,10 @@ class Sweep:
         return copies
 
 
+def _stamp(path: Path) -> str:
+    return f"{path.stat().st_size} {path.stat().st_mtime_ns}" if path.exists() else "gone"
+
+
 def _version(library: str) -> str | None:
     try:
         return importlib.metadata.version(library)
@@ -87,17 +104,23 @@ def _version(library: str) -> str | None:
 
 
 def load_sweep(
-    source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None, store: Store | None = None
+    source: str | Path | Mapping[str, Any],
+    overrides: Mapping[str, Any] | None = None,
+    store: Store | None = None,
+    memory: float | None = None,
 ) -> Sweep:
+    """`memory` is what a worker has, if it is not this machine's."""
     file = None if isinstance(source, Mapping) else find_sweep_file(source)
     label, folder = "sweep" if isinstance(source, Mapping) else source, file.parent if file else Path.cwd()
     with located(label):
         fields = Section(parse_yaml_file(file) if file else source, _KEYS)
-        with files_read([folder, Path.cwd()]) as read_once:
+        written: set[Path] = set()  # logs and caches, which change without any edit
+        with files_read([folder, Path.cwd()], written) as read_once:
             loaded = fields.get("problem", lambda value: load_problem(value, folder))
         evidence = read_evidence(fields, loaded.problem, folder)
         home = loaded.files[0].parent if loaded.files else folder
-        with located("problem"), files_read([home, folder, Path.cwd()]) as read:
+        folders = [home, folder, Path.cwd()]
+        with located("problem"), files_read(folders, written) as read:
             formulation = Formulation(loaded.problem, evidence)
             require_initial_conditions(formulation)
             metrics = metric_names(formulation)
@@ -117,20 +140,47 @@ def load_sweep(
             own["objective"] or ("l2" if formulation.scored_fields else "val_loss"),
             catalog.defaults() | settings | fixed,
         )
-        with located("problem"), files_read([home, folder, Path.cwd()]) as read_by_data:
-            require_finite_residuals(formulation, Case.of(complete))
         listed = fields.get("files", lambda patterns: _files(patterns, folder), [])
-        digest, data_files = fingerprint(formulation, home, [*read, *read_by_data, *listed])
-        stated = {*settings, *fixed}
+        seeds, stated = own["seeds"] or [0], {*settings, *fixed}
         context = Context(
-            formulation, digest, objective, complete, own["seeds"] or [0], fixed, stated, "seeds" in given, store
+            formulation, objective, complete, seeds, fixed, stated, "seeds" in given, store, memory or usable_memory()
         )
         shared = {"from": fields.get("from", section.text)} if "from" in fields else {}
-        stages = _stages(fields.get("stages", _list, []), shared, context)
-    samples = [each.file.resolve() for each in (evidence.observations, evidence.reference) if each and each.file]
+        stages, peak_bytes = _stages(fields.get("stages", _list, []), shared, context)
+        cases = [Case(each) for each in dict.fromkeys(each for stage in stages for each in stage.constants)]
+        tables = [each.file.resolve() for each in (evidence.observations, evidence.reference) if each and each.file]
+        with located("problem"):
+            read += [*listed, *_read_only_once(formulation, cases[0], folders, written)]
+            describer = Describer(formulation, loaded, folders, [*read_once, *read], written)
+            descriptions = {case.constants: _described(formulation, describer, case) for case in cases}
+    identifier = store and Identifier(formulation, describer, store.sweep_folder(name), tables)
+    for constants, each in descriptions.items():
+        context.fingerprints[constants] = (
+            identifier.fingerprint(Case(constants), each) if identifier else each.fingerprint
+        )
+    called = [*read, *describer.named_files, *(path for each in descriptions.values() for path in each.files)]
+    data_files = {path.resolve(): None if path in written else _stamp(path) for path in called}
+    other_files = [*(path for path in describer.files if path not in data_files), *tables]
     return Sweep(
-        name, loaded, context, stages, file, data_files, [*map(Path.resolve, read_once), *samples], own["time_limit"]
+        name, loaded, context, stages, file, descriptions, data_files, other_files, own["time_limit"], peak_bytes
     )
+
+
+def _read_only_once(formulation: Formulation, case: Case, folders: list[Path], written: set[Path]) -> list[Path]:
+    """The files that the problem keeps in a cache. Later cases may use them unseen, so they count for all."""
+    reads = []
+    for _ in range(2):
+        with located(case.label), files_read(folders, written) as read:
+            require_sound_case(formulation, case)
+        reads.append(read)
+    return [path for path in reads[0] if path not in reads[1]]
+
+
+def _described(formulation: Formulation, describer: Describer, case: Case) -> Description:
+    with located(case.label):
+        description = describer.describe(case)
+        require_sound_case(formulation, case)
+    return description
 
 
 def _list(value: Any) -> list[Any]:
@@ -149,8 +199,10 @@ def _files(patterns: Any, folder: Path) -> list[Path]:
     return files
 
 
-def _stages(entries: list[Any], shared: Mapping[str, Any], context: Context) -> list[Stage]:
+def _stages(entries: list[Any], shared: Mapping[str, Any], context: Context) -> tuple[list[Stage], float]:
+    """Also the memory of the largest run."""
     stages: dict[str, Stage] = {}
+    peaks = []
     for position, entry in enumerate(entries, 1):
         with located(f"stages[{position}]"):
             every_key = dict.fromkeys([*_STAGE_KEYS, *(key for kind in METHODS.values() for key in kind.keys)])
@@ -162,21 +214,26 @@ def _stages(entries: list[Any], shared: Mapping[str, Any], context: Context) -> 
             )
             if name in stages:
                 raise InputError(f"name: another stage is already named '{name}'")
-            stages[name] = _checked(kind(name, fields, context, list(stages.values())))
-    stages = stages or {"single": _checked(Single("single", Section(shared, _STAGE_KEYS), context, []))}
+            stages[name] = kind(name, fields, context, list(stages.values()))
+            peaks.append(_check(stages[name]))
+    if not stages:
+        stages["single"] = Single("single", Section(shared, _STAGE_KEYS), context, [])
+        peaks.append(_check(stages["single"]))
     if (runs := sum(stage.runs for stage in stages.values())) > MOST_RUNS:
         raise InputError(f"the sweep has {runs:,} runs; the limit is {MOST_RUNS:,}")
-    return list(stages.values())
+    return list(stages.values()), max(peaks)
 
 
-def _checked(stage: Stage) -> Stage:
+def _check(stage: Stage) -> float:
+    """Returns the memory of its largest run."""
     formulation = stage.context.formulation
     if stage.runs and formulation.evidence.reference and any(name.startswith("const.") for name in stage.space):
         raise InputError("space: a `reference` file holds for one set of constants, so they cannot be searched")
+    shape_names, shapes = formulation.catalog.shape_names(), {}
     for config in stage.extreme_configs():
-        require_feasible(formulation, config)
         _require_guesses_inside(formulation, config)
-    return stage
+        shapes[values_of(config, shape_names)] = config
+    return max(require_feasible(formulation, config, stage.context.memory) for config in shapes.values())
 
 
 def _require_guesses_inside(formulation: Formulation, config: Config) -> None:

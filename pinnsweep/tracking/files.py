@@ -1,14 +1,17 @@
 """Files that are either whole or absent."""
 
+import json
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pinnsweep.errors import SweepError
+
+Parsed = TypeVar("Parsed")
 
 
 class Damaged(SweepError):
@@ -35,6 +38,18 @@ def write_atomically(path: Path, write: Callable[[BinaryIO], object]) -> None:
         ) from error
 
 
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, lambda file: file.write(json.dumps(value).encode()))
+
+
+def read_json(path: Path, parse: Callable[[Any], Parsed]) -> Parsed | None:
+    """None if the file is missing, or is not what `parse` expects."""
+    try:
+        return parse(json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError, LookupError):
+        return None
+
+
 def write_table(path: Path, table: pa.Table) -> None:
     write_atomically(path, lambda file: pq.write_table(table, file, write_page_checksum=True, write_statistics=False))
 
@@ -43,10 +58,11 @@ def read_table(path: Path, columns: Sequence[str] | Callable[[str], bool] | None
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             names = list(filter(columns, file.schema_arrow.names)) if callable(columns) else columns
-            return file.read(names, use_threads=False)
+            table = file.read(names, use_threads=False)
+            return table if names is None else table.select(list(names))
     except (PermissionError, MemoryError):
         raise
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise Damaged(path) from error
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ import pyarrow as pa
 from pinnsweep.errors import InputError, unknown_name
 from pinnsweep.problems.formulation import Case
 from pinnsweep.problems.frame import Frame
-from pinnsweep.settings import last_epoch
-from pinnsweep.tracking.files import Damaged, read_table, write_atomically, write_table
+from pinnsweep.settings import Config, last_epoch
+from pinnsweep.tracking.files import Damaged, read_json, read_table, write_json, write_table
 from pinnsweep.tracking.keys import digest
 from pinnsweep.tracking.plans import Plan, Request
 from pinnsweep.tracking.segments import SegmentLog
@@ -22,8 +22,7 @@ from pinnsweep.training.model import Model
 from pinnsweep.training.pack import Run
 from pinnsweep.training.view import Scaling
 
-FORMAT_VERSION = 1
-SUMMARY_INDEX = "summary.json"
+FORMAT_VERSION = 2
 STATUSES = ("finished", "diverged", "pruned", "failed", "unfinished")
 
 
@@ -35,6 +34,8 @@ class Use:
     stages: list[str]
     variant: str
     passed_over: bool  # every stage that used it went on to longer runs without it
+    until: int = 0  # the furthest epoch that a stage asked for
+    ancestry: tuple[Config, ...] = ()  # of a polished run: its parent's config, and so on
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,14 @@ class Result:
     metrics: Mapping[str, float]
     reason: str
     seconds: float
+    ancestry: tuple[Config, ...] = ()
 
 
 class Ledger:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, verify: bool = False) -> None:
         self.folder = folder
-        self._require_known_format()
-        self.segments = SegmentLog(folder)
+        self._format = self._known_format()
+        self.segments = SegmentLog(folder, verify)
         self._plan: Plan | None = None
 
     @property
@@ -67,7 +69,7 @@ class Ledger:
         return [*self.segments.damaged, *self.plan.damaged]
 
     def plan_folders(self) -> list[Path]:
-        return sorted(path.parent for path in self.folder.glob("plans/*/plan.json"))
+        return plan_folders(self.folder)
 
     def plans(self) -> Iterable[Plan]:
         """Every readable version of the sweep, oldest first."""
@@ -77,11 +79,18 @@ class Ledger:
             except Damaged:
                 continue
 
+    def trained_runs(self, like: Plan | None = None) -> Iterator[tuple[Plan, Run]]:
+        """Those of every plan, the latest first; or only those on the versions of the problem that one plan has."""
+        for plan in reversed(list(self.plans())):
+            for run in (run for run in plan.runs().values() if run.key in self.segments.chains):
+                if like is None or like.fingerprint(case := Case.of(run.config)) == plan.fingerprint(case):
+                    yield plan, run
+
     def begin(self, sweep: Mapping[str, Any], sources: Mapping[str, bytes]) -> None:
         """For the writer alone: make this the current plan."""
-        if not (self.folder / "format.json").exists():
-            content = json.dumps({"version": FORMAT_VERSION}).encode()
-            write_atomically(self.folder / "format.json", lambda file: file.write(content))
+        if self._format != FORMAT_VERSION:
+            write_json(self.folder / "format.json", {"version": FORMAT_VERSION})
+        self.segments.mend()
         if not self.holds_plan(sweep):
             number = max((int(folder.name) for folder in self.plan_folders()), default=0) + 1
             self._plan = Plan.create(self.folder / "plans" / f"{number:06d}", sweep, sources)
@@ -96,16 +105,13 @@ class Ledger:
 
     def keep_case(self, case: Case, scaling: Scaling) -> None:
         """A case's scales are found once, so that every run of it, and every stretch of a run, has the same."""
-        content = json.dumps(dataclasses.asdict(scaling)).encode()
-        write_atomically(
-            self._case_file("scalings", self.plan, case).with_suffix(".json"), lambda file: file.write(content)
-        )
+        write_json(self._case_file("scalings", self.plan, case).with_suffix(".json"), dataclasses.asdict(scaling))
 
     def scaling(self, plan: Plan, case: Case) -> Scaling | None:
-        try:
-            return Scaling(**json.loads(self._case_file("scalings", plan, case).with_suffix(".json").read_bytes()))
-        except (FileNotFoundError, ValueError):
-            return None
+        return read_json(
+            self._case_file("scalings", plan, case).with_suffix(".json"),
+            lambda record: Scaling(*(dict(record[part.name]) for part in dataclasses.fields(Scaling))),
+        )
 
     def keep_reference(self, case: Case, values: Mapping[str, np.ndarray]) -> None:
         """The exact solution on the scoring grid, so that a report needs no code."""
@@ -122,20 +128,21 @@ class Ledger:
         return self._case_file("references", self.plan, Case(case.constants)).with_suffix(".parquet")
 
     def _case_file(self, kind: str, plan: Plan, case: Case) -> Path:
-        return (
-            self.folder / kind / digest([plan.sweep["fingerprint"], dict(case.constants), case.noise, case.data_seed])
-        )
-
-    def summary(self) -> dict[str, Any]:
-        """What the folder `summary` holds, if it is complete."""
-        try:
-            return json.loads((self.folder / "summary" / SUMMARY_INDEX).read_bytes())
-        except (FileNotFoundError, ValueError):
-            return {}
+        return self.folder / kind / digest([plan.fingerprint(case), dict(case.constants), case.noise, case.data_seed])
 
     def results(self, stages: Iterable[str] | None = None) -> list[Result]:
         """One for each run of the current plan, or of some of its stages."""
         return [self.result(use) for use in uses_of(self.plan, stages).values()]
+
+    def results_as_asked(self, stages: Iterable[str]) -> list[Result]:
+        """As these stages left them. That a later one has finished a pruned run must not sway a replay."""
+        results = []
+        for use in uses_of(self.plan, stages).values():
+            result = self.result(use)
+            if result.epoch > use.until and (metrics := self.segments.metrics_at(use.run.key, use.until)):
+                result = dataclasses.replace(result, status="pruned", epoch=use.until, metrics=metrics)
+            results.append(result)
+        return results
 
     def result(self, use: Use) -> Result:
         key = use.run.key
@@ -145,7 +152,8 @@ class Ledger:
             status = "failed" if failure else "pruned" if use.passed_over else "unfinished"
             reason = failure.reason if failure else "its config fell behind" if use.passed_over else ""
         epoch, seconds = chain[-1].stop if chain else 0, sum(entry.seconds for entry in chain)
-        return Result(use.run, use.stages, use.variant, status, epoch, self.segments.metrics(key), reason, seconds)
+        metrics = self.segments.metrics(key)
+        return Result(use.run, use.stages, use.variant, status, epoch, metrics, reason, seconds, use.ancestry)
 
     def result_at(self, request: Request) -> Result:
         """As the run stood at the requested epoch, however far it has been trained since."""
@@ -162,17 +170,24 @@ class Ledger:
             raise Damaged(self._case_file("scalings", self.plan, Case.of(run.config)).with_suffix(".json"))
         return Model(Frame.from_record(self.plan.sweep["frame"]), run.config, scaling, self.segments.weights(run.key))
 
-    def _require_known_format(self) -> None:
+    def _known_format(self) -> int:
+        """0 for a sweep that has none yet."""
         path = self.folder / "format.json"
-        try:
-            version = json.loads(path.read_bytes())["version"] if path.exists() else FORMAT_VERSION
-        except (ValueError, KeyError) as error:
-            raise InputError(f'{path} is damaged; it should hold {{"version": {FORMAT_VERSION}}}') from error
+        version = read_json(path, lambda record: int(record["version"])) if path.exists() else 0
+        if version is None:
+            raise InputError(f'{path} is damaged; it should hold {{"version": {FORMAT_VERSION}}}')
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{self.folder} has format version {version}, but this pinnsweep reads up to "
                 f"{FORMAT_VERSION}; upgrade pinnsweep"
             )
+        return version
+
+
+def plan_folders(sweep_folder: Path) -> list[Path]:
+    """One that has lost its plan.json counts too, or an earlier version would pass for the current one."""
+    found = {path.parent for part in ("plan.json", "rounds") for path in sweep_folder.glob(f"plans/*/{part}")}
+    return sorted(folder for folder in found if folder.name.isdigit())
 
 
 def uses_of(plan: Plan, stages: Iterable[str] | None = None) -> dict[str, Use]:
@@ -189,4 +204,12 @@ def uses_of(plan: Plan, stages: Iterable[str] | None = None) -> dict[str, Use]:
             use.stages.append(stage)
             use.variant = use.variant or request.variant
             use.passed_over &= passed_over
+            use.until = max(use.until, request.until)
+    polished = [use for use in uses.values() if use.run.parent]
+    runs = plan.runs() if polished else {}
+    for use in polished:
+        ancestor = use.run
+        while ancestor.parent:
+            ancestor = runs.get(ancestor.parent) or Run("", {"parent": ancestor.parent}, 0)
+            use.ancestry += (ancestor.config,)
     return uses

@@ -9,8 +9,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from pinnsweep.tracking.files import Damaged, numbered, numbered_files, read_table, write_atomically, write_table
+from pinnsweep.problems.formulation import Case
+from pinnsweep.tracking.files import (
+    Damaged,
+    numbered,
+    numbered_files,
+    read_json,
+    read_table,
+    write_atomically,
+    write_json,
+    write_table,
+)
 from pinnsweep.training.pack import Run
+
+_COLUMNS = ("key", "config", "seed", "parent", "until", "variant")
 
 
 @dataclass(frozen=True)
@@ -20,16 +32,19 @@ class Request:
     variant: str = ""
 
 
+def _parse(sweep: dict[str, Any]) -> tuple[dict[str, Any], dict[str, list[list[Request]]], dict[frozenset, str]]:
+    fingerprints = {frozenset(constants.items()): own for constants, own in dict(sweep).get("fingerprints", ())}
+    return sweep, {stage["name"]: [] for stage in sweep["stages"]}, fingerprints
+
+
 class Plan:
     """One version of a sweep. A stage asks for runs in rounds, and waits for each round's results."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        try:
-            self.sweep: dict[str, Any] = json.loads((folder / "plan.json").read_bytes())
-        except ValueError as error:
-            raise Damaged(folder / "plan.json") from error
-        self.rounds: dict[str, list[list[Request]]] = {stage["name"]: [] for stage in self.sweep["stages"]}
+        if (read := read_json(folder / "plan.json", _parse)) is None:
+            raise Damaged(folder / "plan.json")
+        self.sweep, self.rounds, self._fingerprints = read
         self.damaged: list[Path] = []
         self._last_file = 0
         self.refresh()
@@ -40,6 +55,13 @@ class Plan:
         for name, content in (files | {"plan.json": json.dumps(sweep, indent=1).encode()}).items():
             write_atomically(folder / name, lambda file, content=content: file.write(content))  # type: ignore[misc]
         return cls(folder)
+
+    def fingerprint(self, case: Case) -> str:
+        """The problem's version. It differs between cases whose data do."""
+        return self._fingerprints.get(frozenset(case.constants), self.sweep["fingerprint"])
+
+    def runs(self) -> dict[str, Run]:
+        return {each.run.key: each.run for rounds in self.rounds.values() for batch in rounds for each in batch}
 
     def refresh(self) -> bool:
         """Returns whether there was anything new."""
@@ -75,22 +97,20 @@ class Plan:
     def complete(self, stage: str) -> None:
         """Note that the stage has asked for all that it will."""
         if stage not in (done := self.completed()):
-            content = json.dumps([*done, stage]).encode()
-            write_atomically(self.folder / "completed.json", lambda file: file.write(content))
+            write_json(self.folder / "completed.json", [*done, stage])
 
     def completed(self) -> list[str]:
-        try:
-            return json.loads((self.folder / "completed.json").read_bytes())
-        except (FileNotFoundError, ValueError):
-            return []
+        return read_json(self.folder / "completed.json", list) or []
 
     def _read(self, path: Path) -> None:
-        columns = read_table(path).to_pydict()
+        columns = read_table(path, ("stage", "round", *_COLUMNS)).to_pydict()
         parse = functools.cache(json.loads)  # a config's seeds share one dict
-        rows = zip(*(columns[name] for name in ("key", "config", "seed", "parent", "until", "variant")))
+        rows = zip(*(columns[name] for name in _COLUMNS))
         requests = [
             Request(Run(key, parse(config), *origin), until, variant) for key, config, *origin, until, variant in rows
         ]
-        rounds, position = self.rounds[columns["stage"][0]], columns["round"][0]
+        rounds, position = self.rounds.get(columns["stage"][0]), columns["round"][0]
+        if rounds is None:  # it belongs to a plan that was deleted
+            return
         if position <= len(rounds):
             rounds[position:] = [requests]

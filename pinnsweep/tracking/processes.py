@@ -26,8 +26,9 @@ def python_command(module: str, *arguments: object) -> list[str]:
 def child_environment() -> dict[str, str]:
     """Lets a child process import this very package, even if it is not installed."""
     root, environment = Path(__file__).parents[2], dict(os.environ)
-    if root.name != "site-packages":
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(root), environment.get("PYTHONPATH")]))
+    own = [] if root.name == "site-packages" else [str(root)]
+    if folders := [*own, *filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))]:
+        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))  # a child may work elsewhere
     return environment
 
 

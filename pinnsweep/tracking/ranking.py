@@ -19,7 +19,7 @@ class Standing:
     results: list[Result]
     values: list[float]  # the objective of each seed that has a usable one
     failed: int
-    passed_over: bool = False  # by a replicate stage
+    passed_over: int = 0  # by this many replicate stages
 
     @property
     def mean(self) -> float:
@@ -52,16 +52,19 @@ class Standing:
         return next(each for each in self.results if each.metrics.get(objective) == min(self.values))
 
 
-def _identity(config: Config) -> tuple[Any, ...]:
-    return tuple(item for item in config.items() if item[0] not in _UNKEYED)
+def _by_identity(results: Iterable[Result]) -> list[list[Result]]:
+    """Runs that differ only in their seed. A polished run is not one more seed of a config trained from the start."""
+    groups: dict[tuple[Any, ...], list[Result]] = {}
+    for result in results:
+        configs = (result.run.config, *result.ancestry)
+        identity = tuple(tuple(item for item in config.items() if item[0] not in _UNKEYED) for config in configs)
+        groups.setdefault(identity, []).append(result)
+    return list(groups.values())
 
 
 def standings(results: Iterable[Result], objective: str) -> list[Standing]:
     """In the order in which the configs first appear."""
-    by_config: dict[tuple[Any, ...], list[Result]] = {}
-    for result in results:
-        by_config.setdefault(_identity(result.run.config), []).append(result)
-    return [_standing(group, objective) for group in by_config.values()]
+    return [_standing(group, objective) for group in _by_identity(results)]
 
 
 def _standing(results: list[Result], objective: str) -> Standing:
@@ -80,24 +83,24 @@ def rank(results: Iterable[Result], objective: str, case_names: Sequence[str]) -
     return _by_case(standings(results, objective), case_names)
 
 
-def rank_sweep(ledger: Ledger, stages: Sequence[str] | None = None) -> list[list[Standing]]:
-    """As `rank`, over some stages or all.
+def rank_sweep(ledger: Ledger, stages: Sequence[str] | None = None, as_asked: bool = False) -> list[list[Standing]]:
+    """As `rank`, over some stages or all; `as_asked` takes each run only as far as those stages did.
 
-    After a replicate stage, a config is judged by its fresh seeds alone, and goes before those that were not
-    replicated: their means are still flattered by having been picked.
+    A config is judged by the seeds of the last replicate stage that took it, and of later stages. It goes before
+    the configs which that stage passed over: their means are still flattered by having been picked.
     """
     sweep, done = ledger.plan.sweep, ledger.plan.completed()
     chosen = [stage for stage in sweep["stages"] if stages is None or stage["name"] in stages]
-    replicates = [index for index, each in enumerate(chosen) if each["method"] == "replicate" and each["name"] in done]
-    names, cut = [stage["name"] for stage in chosen], max(replicates, default=0)
-    searched, objective = ledger.results(names[:cut]), sweep["objective"]
-    replicated = {_identity(result.run.config) for result in ledger.results(names[cut : cut + 1])} if cut else set()
-    lucky = {result.run.key for result in searched if _identity(result.run.config) in replicated} if cut else set()
-    earlier = standings(searched, objective)
-    later = standings((result for result in ledger.results(names[cut:]) if result.run.key not in lucky), objective)
-    judged = {_identity(standing.config) for standing in later} if earlier else set()
-    passed_over = [replace(each, passed_over=True) for each in earlier if _identity(each.config) not in judged]
-    return _by_case(later + passed_over, sweep["cases"])
+    position = {stage["name"]: index for index, stage in enumerate(chosen)}
+    replicates = {position[each["name"]] for each in chosen if each["method"] == "replicate" and each["name"] in done}
+    everything = []
+    for results in _by_identity((ledger.results_as_asked if as_asked else ledger.results)(position)):
+        used_in = {position[stage] for result in results for stage in result.stages}
+        judged_from = max(used_in & replicates, default=0)
+        fresh = [result for result in results if position[result.stages[0]] >= judged_from]
+        passed_over = sum(replicate > max(used_in) for replicate in replicates)
+        everything.append(replace(_standing(fresh, sweep["objective"]), passed_over=passed_over))
+    return _by_case(everything, sweep["cases"])
 
 
 def _by_case(everything: list[Standing], case_names: Sequence[str]) -> list[list[Standing]]:

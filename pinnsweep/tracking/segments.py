@@ -4,7 +4,7 @@ import contextlib
 import functools
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from pinnsweep.models.adam import State
 from pinnsweep.tracking.files import Damaged, numbered, numbered_files, read_table, write_table
-from pinnsweep.training.pack import Segment
+from pinnsweep.training.pack import Run, Segment
 
 _METRIC = "metric."
 _MOST_UNINDEXED = 200
@@ -53,7 +53,8 @@ class SegmentLog:
     index.parquet only saves opening every file; it is rebuilt if it is missing or damaged.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, verify: bool = False) -> None:
+        """With `verify`, every file is read in full, so that no damage hides behind the index."""
         self._folder, self._states, self._index = folder / "segments", folder / "states", folder / "index.parquet"
         self.chains: dict[str, list[Entry]] = {}
         self.failures: dict[str, Entry] = {}
@@ -63,8 +64,9 @@ class SegmentLog:
         self._last_file = self._unindexed = 0
         self._paused: dict[int, set[str]] = {}  # by file, the runs that would continue from its state
         self._history_table = functools.lru_cache(32)(self._read_histories)
-        self._indexed = self._read_index()
+        self._indexed, self._verify = {} if verify else self._read_index(), verify
         self.refresh()
+        self._verify = False
 
     def refresh(self) -> set[str]:
         """Take in the files written since the last look. Returns the runs that they concern."""
@@ -76,7 +78,7 @@ class SegmentLog:
         self._indexed = {}
         return {entry.key for entry in self._entries[known:]}
 
-    def append(self, segments: Sequence[Segment], fingerprint: str) -> None:
+    def append(self, segments: Sequence[Segment], fingerprint: Callable[[Run], str]) -> None:
         number = self._last_file + 1
         if any(segment.outcome == "paused" for segment in segments):
             write_table(numbered(self._states, number), _state_table(segments))
@@ -84,6 +86,23 @@ class SegmentLog:
         write_table(path, _segment_table(segments, fingerprint))
         self._admit(number, self._read(number, path.stat().st_size))
         self.tidy(self._unindexed >= _MOST_UNINDEXED)
+
+    def forget(self, keys: Iterable[str]) -> None:
+        """Record that what these runs had reached is of no use."""
+        self.append([Segment(Run(key, {}, 0), 0, 0, "lost") for key in keys], lambda _: "")
+
+    def mend(self) -> None:
+        """For the writer alone: set damaged files aside, and forget the runs whose saved state is damaged."""
+        for path in self.damaged:
+            path.replace(path.with_suffix(".damaged"))
+        for number, keys in [item for item in self._paused.items() if item[1]]:
+            try:
+                read_table(numbered(self._states, number))
+            except Damaged as error:
+                self.damaged.append(error.path)
+                self.forget(sorted(keys))
+        self._index.unlink(missing_ok=True)
+        self.tidy()
 
     def tidy(self, with_index: bool = True) -> None:
         """For the writer alone: drop the optimiser states that no run needs any more, and update the index."""
@@ -128,21 +147,13 @@ class SegmentLog:
         return _arrays(read_table(numbered(folder, entry.file), ["dtype", "weights"]), "weights", [entry.row])[0]
 
     def state(self, keys: Sequence[str]) -> State:
-        """Raises Damaged, after which the runs of that file start afresh."""
-        if any(key not in self.chains for key in keys):  # found damaged for an earlier pack
-            raise Damaged(self._states)
         rows: dict[str, np.ndarray] = {}
         for number in {self.chains[key][-1].file for key in keys}:
             tips = [self.chains[key][-1] for key in keys if self.chains[key][-1].file == number]
-            try:
-                table = read_table(numbered(self._states, number))
-            except Damaged:
-                for key in self._paused.pop(number):
-                    del self.chains[key]
-                raise
+            table = read_table(numbered(self._states, number))
             parts = (_arrays(table, name, [tip.row for tip in tips]) for name in ("weights", "moments"))
-            rows |= {tip.key: np.concatenate(pair).reshape(3, -1) for tip, *pair in zip(tips, *parts)}
-        return State(*np.stack([rows[key] for key in keys], axis=1))
+            rows |= {tip.key: np.concatenate(pair).reshape(-1, len(pair[0])) for tip, *pair in zip(tips, *parts)}
+        return State(*map(np.stack, zip(*(rows[key] for key in keys))))
 
     def _admit(self, number: int, entries: list[Entry]) -> None:
         self._last_file = number
@@ -160,11 +171,16 @@ class SegmentLog:
                 if entry.outcome == "paused":
                     self._paused.setdefault(number, set()).add(entry.key)
                 self.chains[entry.key] = [*before, entry]
+                if entry.outcome == "lost":
+                    del self.chains[entry.key]
+                    self._probes = {at: probe for at, probe in self._probes.items() if probe.key != entry.key}
                 self.failures.pop(entry.key, None)
 
     def _read(self, number: int, size: int) -> list[Entry]:
         self._unindexed += 1
         try:
+            if self._verify:
+                read_table(numbered(self._folder, number))
             columns = read_table(numbered(self._folder, number), _STORED).to_pydict().values()
         except Damaged as error:
             self.damaged.append(error.path)
@@ -216,7 +232,7 @@ def _state_table(segments: Sequence[Segment]) -> pa.Table:
     return pa.table({"key": [segment.run.key for segment in segments], **columns})
 
 
-def _segment_table(segments: Sequence[Segment], fingerprint: str) -> pa.Table:
+def _segment_table(segments: Sequence[Segment], fingerprint: Callable[[Run], str]) -> pa.Table:
     def last(segment: Segment) -> str:
         return json.dumps({name: values[-1] for name, values in segment.history.items()}) if segment.epochs else ""
 
@@ -228,7 +244,7 @@ def _segment_table(segments: Sequence[Segment], fingerprint: str) -> pa.Table:
             "seed": [segment.run.seed for segment in segments],
             "config": [json.dumps(segment.run.config) for segment in segments],
             "parent": [segment.run.parent for segment in segments],
-            "fingerprint": [fingerprint] * len(segments),
+            "fingerprint": [fingerprint(segment.run) for segment in segments],
             **{name: [getattr(segment, name) for segment in segments] for name in copied},
             "written_at": [time.time()] * len(segments),
             "last": [last(segment) for segment in segments],

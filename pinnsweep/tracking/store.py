@@ -9,7 +9,7 @@ from typing import Any
 import filelock
 
 from pinnsweep.errors import InputError, unknown_name
-from pinnsweep.tracking.ledger import Ledger
+from pinnsweep.tracking.ledger import Ledger, plan_folders
 
 _NAME = re.compile(r"\w[\w .+=,-]{0,79}(?<![ .])")
 
@@ -32,8 +32,12 @@ class Store:
     def sweep_folder(self, name: str) -> Path:
         return self.folder / "sweeps" / parse_sweep_name(name)
 
+    def artifacts(self, name: str) -> str:
+        """The address at which the store's MLflow database keeps a sweep's files."""
+        return (self.folder / "artifacts" / name).as_uri()
+
     def names(self) -> list[str]:
-        return sorted({path.parents[2].name for path in self.folder.glob("sweeps/*/plans/*/plan.json")})
+        return sorted(folder.name for folder in self.folder.glob("sweeps/*/") if plan_folders(folder))
 
     def read(self, name: str) -> Ledger:
         ledger = Ledger(self.sweep_folder(name))
@@ -64,7 +68,7 @@ class Store:
         except OSError as error:
             raise InputError(f"cannot use {self.folder} as a store: {error.strerror}") from None
         try:
-            yield Ledger(self.sweep_folder(name))
+            yield Ledger(self.sweep_folder(name), verify=True)
         finally:
             lock.release()
 

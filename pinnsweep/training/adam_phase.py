@@ -6,7 +6,7 @@ import numpy as np
 
 from pinnsweep.models.adam import State, adam_schedule
 from pinnsweep.models.choice import build_executor
-from pinnsweep.settings import dtype_of, resampling
+from pinnsweep.settings import Config, dtype_of, resampling
 from pinnsweep.training.batches import BatchMaker
 from pinnsweep.training.journal import Journal
 from pinnsweep.training.metrics import Scorer
@@ -15,6 +15,12 @@ from pinnsweep.training.resampling import training_batches
 from pinnsweep.training.view import network_for
 
 _MOST_RATES = 2**20  # steps times runs in one call, which bounds the schedule's size
+
+
+def needs_guide(config: Config, epoch: int) -> bool:
+    """Between two draws by residual, the points can be found again only from the weights that chose them."""
+    every = config["resample_every"]
+    return config["resample"] == "residual" and every < epoch < config["epochs"] and epoch % every > 0
 
 
 class AdamPhase:
@@ -34,11 +40,6 @@ class AdamPhase:
     @property
     def done(self) -> bool:
         return self.epoch >= self._stop or all(entry.diverged for entry in self._journal.entries)
-
-    @property
-    def can_pause(self) -> bool:
-        """Points chosen by their residual can be found again only from the weights that chose them."""
-        return self._resampling != "residual" or self.epoch % self._draw_every == 0
 
     def advance(self, seconds: float) -> None:
         """Train for about this long, but not past the next log point or draw."""
@@ -63,8 +64,9 @@ class AdamPhase:
 
     def hand_over(self) -> None:
         state = self.executor.state()
+        kept = [state.mean, state.variance, *([] if self._guide is None else [self._guide])]
         for index, entry in enumerate(self._journal.entries):
-            entry.weights, entry.moments = state.weights[index], np.stack([state.mean[index], state.variance[index]])
+            entry.weights, entry.moments = state.weights[index], np.stack([part[index] for part in kept])
             entry.reached = entry.reached if entry.diverged else self.epoch
 
     def _initial_state(self) -> State:
@@ -73,8 +75,10 @@ class AdamPhase:
 
     def _draw(self, state: State) -> None:
         self._drawn = self.epoch // self._draw_every
-        guide = state.weights if self._resampling == "residual" and self._drawn else None
-        self._training = training_batches(self._maker, self._runs, self._drawn, guide, self._device)
+        self._guide = None
+        if self._resampling == "residual" and self._drawn:
+            self._guide = state.guide if needs_guide(self._config, self.epoch) else state.weights
+        self._training = training_batches(self._maker, self._runs, self._drawn, self._guide, self._device)
         batches, name = [batch for _, batch in self._training], self._config["executor"]
         self.executor = build_executor(
             self._network, [*batches, *self._scorer.batches], len(batches), state, self._device, name

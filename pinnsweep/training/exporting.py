@@ -25,13 +25,15 @@ class _Fields(torch.nn.Module):
 
     def forward(self, points: torch.Tensor) -> torch.Tensor:
         frame, coordinates = self._model.frame, (points * self.one).T  # the product takes float32 as well
-        result = torch.stack([coordinates[0] * torch.nan for _ in frame.fields])
+        result = torch.stack([torch.full_like(coordinates[0], torch.nan) for _ in frame.fields])
         for region, box in reversed(frame.regions.items()):  # on an interface, the region named first counts
             inside = coordinates[0] == coordinates[0]
             for row, (low, high) in zip(coordinates, box if region else ()):
                 slack = SLACK_OF_POINTS * (high - low)
                 inside = inside & (row >= low - slack) & (row <= high + slack)
-            view = self._view(region, coordinates)
+            # A region's formulas may be undefined outside it, and a NaN there would reach the derivatives here.
+            held = [torch.where(inside, row, (low + high) / 2) for row, (low, high) in zip(coordinates, box)]
+            view = self._view(region, torch.stack(held))
             rows = [
                 view.quantity(name) if name in frame.quantities[region] else old
                 for name, old in zip(frame.fields, result)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pinnsweep.training.linearisation import Solver, linearised
 from pinnsweep.training.objective import Objective
 
 Iterates = Iterator[tuple[np.ndarray, float]]
@@ -25,15 +26,13 @@ def gauss_newton(objective: Objective, weights: np.ndarray, memory: dict[str, An
     residuals = objective.residuals(weights)
     loss = residuals @ residuals
     while 0 < loss < np.inf:
-        jacobian = objective.jacobian(weights)
-        is_tall = len(jacobian) >= len(weights)
-        gram = jacobian.T @ jacobian if is_tall else jacobian @ jacobian.T
-        if not 0 < (largest := gram.diagonal().max()) < np.inf:
+        system = linearised(objective, weights)
+        if not 0 < (largest := system.gram.diagonal().max()) < np.inf:
             return
         for _ in range(30):
             damping = memory["damping"] = max(memory.get("damping", 1e-3 * largest), 1e-15 * largest)
             with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-                step = _accelerated_step(objective, weights, residuals, jacobian, _solver(gram, damping), is_tall)
+                step = _accelerated_step(objective, weights, residuals, system.solver(damping))
                 trial = objective.residuals(weights + step)
                 if trial @ trial < loss:
                     break
@@ -46,25 +45,9 @@ def gauss_newton(objective: Objective, weights: np.ndarray, memory: dict[str, An
         yield weights, loss
 
 
-def _solver(gram: np.ndarray, damping: float) -> Callable[[np.ndarray], np.ndarray]:
-    from scipy.linalg import cho_factor, cho_solve
-
-    damped = gram.copy().T  # symmetric, and now in the order that LAPACK works in
-    damped[np.diag_indices_from(damped)] += damping
-    return functools.partial(cho_solve, cho_factor(damped, overwrite_a=True, check_finite=False), check_finite=False)
-
-
 def _accelerated_step(
-    objective: Objective,
-    weights: np.ndarray,
-    residuals: np.ndarray,
-    jacobian: np.ndarray,
-    solve: Callable,
-    is_tall: bool,
+    objective: Objective, weights: np.ndarray, residuals: np.ndarray, cancelling: Solver
 ) -> np.ndarray:
-    def cancelling(target: np.ndarray) -> np.ndarray:
-        return -solve(target @ jacobian) if is_tall else -solve(target) @ jacobian
-
     velocity, probe = cancelling(residuals), 0.1
     ahead, behind = (objective.residuals(weights + sign * probe * velocity) for sign in (1, -1))
     correction = cancelling((ahead - 2 * residuals + behind) / probe**2) / 2

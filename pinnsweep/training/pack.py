@@ -11,7 +11,7 @@ from pinnsweep.problems.formulation import Case
 from pinnsweep.settings import Config
 from pinnsweep.training.view import Scaling
 
-Outcome = Literal["paused", "finished", "diverged", "failed", "probe"]
+Outcome = Literal["paused", "finished", "diverged", "failed", "probe", "lost"]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Segment:
     epochs: list[int] = field(default_factory=list)
     history: dict[str, np.ndarray] = field(default_factory=dict)  # a value per logged epoch
     weights: np.ndarray | None = None
-    moments: np.ndarray | None = None  # Adam's mean and variance, [2, size], while the run can continue
+    moments: np.ndarray | None = None  # while the run can continue: the rest of its State, a row for each part
     seconds: float = 0.0  # the run's share of its pack's time
     device: str = ""
     executor: str = ""

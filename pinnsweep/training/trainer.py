@@ -72,7 +72,7 @@ class Trainer:
             while not adam.done:
                 adam.advance(self._report_seconds / 2)
                 if not adam.done:
-                    yield share(adam.epoch), adam.hand_over if adam.can_pause else None
+                    yield share(adam.epoch), adam.hand_over
             adam.hand_over()
         elif pack.state:
             for entry, weights in zip(journal.entries, pack.state.weights):

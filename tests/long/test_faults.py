@@ -4,21 +4,23 @@ import contextlib
 import os
 import random
 import signal
-import subprocess
 import time
 
 import pandas as pd
-import psutil
 import pytest
 from browser import free_port
-from faults import assert_mlflow_matches_ledger, assert_same_histories, running, wait_until, write_project
-from helpers import cli, program, run_inline
-from nodes import kill_tree, ray_cluster
+from faults import (
+    assert_mlflow_matches_ledger,
+    assert_same_histories,
+    mlflow_server,
+    running,
+    wait_until,
+    write_project,
+)
+from helpers import cli, mlflow_runs, program, run_inline
+from nodes import ray_cluster
 
 import pinnsweep
-from pinnsweep.api.browsing import _is_listening
-from pinnsweep.tracking.mirror import ui_command
-from pinnsweep.tracking.store import Store
 
 pytestmark = pytest.mark.long
 
@@ -56,6 +58,18 @@ def test_twenty_kills_of_the_driver(tmp_path):
     print(f"processes outlived the driver by at most {max(lingering):.1f} s")
 
 
+def test_twenty_kills_while_a_store_is_new(tmp_path):
+    write_project(tmp_path, 1000)
+    for trial in range(20):
+        with running("ode.yaml", "--store", trial, cwd=tmp_path) as sweep:
+            time.sleep(0.4 * (trial + random.Random(trial).random()))
+            assert sweep.process.poll() in (None, 0)
+        result = cli("run", "ode.yaml", "--store", trial, cwd=tmp_path)
+        assert (result.returncode, "MLflow" in result.stderr.replace("and MLflow up", "")) == (0, False), result.stderr
+        assert assert_mlflow_matches_ledger(tmp_path / str(trial))[0] == 6
+        assert len(mlflow_runs(tmp_path / str(trial), "ode", summary=True)[1]) == 1
+
+
 def test_two_nodes_without_the_drivers_disk_and_one_is_killed(tmp_path):
     write_project(tmp_path, 20_000, seeds=4)
     hide = [program("unshare"), "-rm", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', tmp_path]
@@ -82,18 +96,6 @@ def test_a_cluster_that_cannot_serve_is_an_error(tmp_path):
             result = cli("run", "ode.yaml", "--address", address, *options, cwd=tmp_path, **nodes.environment)
             print(f"\n{result.stderr.splitlines()[-1]} after {time.monotonic() - started:.0f} s")
             assert (result.returncode, message in result.stderr) == (1, True)
-
-
-@contextlib.contextmanager
-def mlflow_server(folder, port):
-    folder.mkdir(exist_ok=True)
-    command, environment = ui_command(Store(folder), port)
-    with psutil.Popen(command, env=environment, cwd=folder, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_until(lambda: _is_listening(port))
-            yield
-        finally:
-            kill_tree(server)
 
 
 def test_an_mlflow_server_that_stops_and_returns(tmp_path):

@@ -1,7 +1,6 @@
 import pytest
 
 from pinnsweep.search.sweep import load_sweep
-from pinnsweep.tracking.keys import keyed_runs
 
 FILES = {
     "pde.py": '''
@@ -56,7 +55,7 @@ def fingerprint(folder, old="", new="", files=FILES, problem="pde.py"):
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text.replace(old, new))
-    return load_sweep({"problem": f"{folder}/{problem}"}).context.fingerprint
+    return load_sweep({"problem": f"{folder}/{problem}"}).record()["fingerprint"]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +150,7 @@ def test_nor_does_the_folder(tmp_path):
 
 def key(problem="biot", seed=0, **settings):
     context = load_sweep({"problem": problem, "settings": settings}).context
-    return keyed_runs(context.fingerprint, context.catalog, context.settings, [seed])[0].key
+    return context.runs(context.settings, [seed])[0].key
 
 
 def test_golden_keys(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 from pinnsweep import InputError, Problem
 from pinnsweep.problems.bundled import burgers, exchanger, slab
 from pinnsweep.problems.formulation import Case, Formulation
+from pinnsweep.search.sweep import load_sweep
 from pinnsweep.training.view import network_for
 
 HALVES = {"left": {"x": (0, 0.5)}, "right": {"x": (0.5, 1)}}
@@ -29,9 +30,31 @@ def test_a_split_equation_is_joined_smoothly_by_default():
     assert "continuity (left | right)" not in components(burgers.split)
 
 
+def test_a_constant_counts_wherever_it_is_used():
+    problem = Problem({"x": (0, 1)}, ["T"], {"k": {"left": 0.7, "right": 0.03}}, regions=HALVES)
+
+    @problem.equation
+    def steady(T_xx):
+        return T_xx
+
+    with pytest.raises(InputError, match="differ in k"):
+        Formulation(problem)
+    problem.continuous("T")
+    problem.periodic("x")
+    with pytest.raises(InputError, match=r"differ in k.*periodic"):
+        Formulation(problem)
+
+
+def test_equal_materials_are_joined_only_while_they_are_equal():
+    sweep = {"problem": rod({"left": 1, "right": 1})}
+    assert "loss_continuity" in load_sweep(sweep).record()["metrics"]
+    with pytest.raises(InputError, match=r"const.k.right = 2: the regions .* differ in k"):
+        load_sweep(sweep | {"stages": [{"method": "grid", "space": {"const.k.right": [1, 2]}}]})
+
+
 def test_different_materials_need_an_interface():
     problem = rod({"left": 1, "right": 2})
-    with pytest.raises(InputError, match="'left' and 'right' differ, but nothing joins them"):
+    with pytest.raises(InputError, match="'left' and 'right' differ in k, but nothing joins them"):
         Formulation(problem)
 
     @problem.interface("right", "left")

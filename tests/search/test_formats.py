@@ -3,13 +3,17 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from helpers import run_inline
 
 import pinnsweep
 
+STORES = Path(__file__).parents[1] / "stores"
+
 
 def test_format_1(tmp_path):
-    store = shutil.copytree(Path(__file__).parents[1] / "stores/format-1", tmp_path / "store")
+    store = shutil.copytree(STORES / "format-1", tmp_path / "store")
     runs = pinnsweep.table("tiny", "runs", store=store)
     assert list(runs.status) == ["finished", "finished", "pruned", "pruned"]
     assert runs.l2[0] == 0.015128789523902963
@@ -18,3 +22,48 @@ def test_format_1(tmp_path):
     assert slab(x=0.75) == pytest.approx({"T": 0.87043054, "k": 2.24476323, "q": -1.2546666})
     assert slab.unknowns == pytest.approx({"a.left": 0.1955709, "a.right": 0.9289656})
     assert column(z=0.25, t=0.5) == pytest.approx({"u": 0.0048539, "p": 0.00821557}, abs=1e-8)
+
+
+@pytest.fixture
+def staged(tmp_path):
+    """A user's sweep and a bundled problem's, each with stages, and their store."""
+    shutil.copytree(STORES / "format-1-staged", tmp_path, dirs_exist_ok=True)
+    return tmp_path / "project", tmp_path / "store"
+
+
+@pytest.mark.parametrize(("name", "count"), [("rod", 12), ("column", 3)])
+def test_format_1_resumes_with_nothing_retrained(staged, name, count):
+    project, store = staged
+    before = pinnsweep.table(name, "runs", store=store)
+    (project / "steel.py").write_text("E = 2.0  # in GPa\n")
+    for _ in range(2):
+        assert run_inline(project / f"{name}.yaml", store).jobs == []
+    assert len(before) == count
+    pd.testing.assert_frame_equal(pinnsweep.table(name, "runs", store=store), before)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "cases"),
+    [("steel.py", "E = 2.000000001", {1, 2}), ("load_1.txt", "3.000000001", {1}), ("load_2.txt", "4.1", {2})],
+)
+@pytest.mark.parametrize("resumed_first", [False, True])
+def test_format_1_is_not_reused_after_an_edit_that_it_would_have_missed(staged, file, text, cases, resumed_first):
+    project, store = staged
+    if resumed_first:
+        run_inline(project / "rod.yaml", store)
+    (project / file).write_text(text)
+    trained = {run.config["const.k"] for job in run_inline(project / "rod.yaml", store).jobs for run in job.pack.runs}
+    assert trained == cases
+
+
+def test_a_format_1_run_that_was_paused_between_draws_ends_as_a_fresh_one(staged, tmp_path):
+    project, store = staged
+    sweep = (project / "rod.yaml").read_text().partition("  - {method: bayes")[0].replace("halving", "grid")
+    (project / "rod.yaml").write_text(sweep)
+    run_inline(project / "rod.yaml", store)
+    shutil.copytree(store / "sweeps/rod", tmp_path / "fresh/sweeps/rod", ignore=shutil.ignore_patterns("s[et]*"))
+    run_inline(project / "rod.yaml", tmp_path / "fresh")
+    continued, fresh = (
+        pinnsweep.table("rod", "runs", store=each).query("lr < 0.02") for each in (store, tmp_path / "fresh")
+    )
+    assert list(continued.loss) == list(fresh.loss)

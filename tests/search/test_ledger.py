@@ -1,6 +1,11 @@
 import json
+import os
+import random
 import resource
+import shutil
 import time
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,9 +13,11 @@ import pytest
 from helpers import InlinePool, biot_sweep, run_inline
 
 import pinnsweep
+from pinnsweep.problems.formulation import Case
 from pinnsweep.search.workers.messages import Failed
 from pinnsweep.tracking.store import Store
 from pinnsweep.training.trainer import Trainer
+from pinnsweep.training.view import Scaling
 
 
 def grid(*values, **keys):
@@ -46,7 +53,12 @@ def test_only_what_is_new_is_trained(tmp_path):
 
 
 @pytest.mark.parametrize(("lose_state", "steps"), [(False, 13), (True, 20)])
-def test_a_run_continues_from_its_checkpoint(tmp_path, lose_state, steps):
+@pytest.mark.parametrize("resample", ["none", "residual"])
+def test_a_run_continues_from_its_checkpoint(tmp_path, lose_state, steps, resample):
+    def grid(*values):
+        stage = {"method": "grid", "space": {"w_u": values}, "settings": {"resample": resample, "resample_every": 5}}
+        return biot_sweep(stage)
+
     run_inline(grid(1, 2), tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
         run_inline(grid(1, 2), tmp_path / "broken", pool_class=Checkpointing)
@@ -56,7 +68,7 @@ def test_a_run_continues_from_its_checkpoint(tmp_path, lose_state, steps):
         state.write_bytes(b"")
     assert run_inline(grid(1, 2), tmp_path / "broken").run_steps == 2 * steps
     pd.testing.assert_frame_equal(table(tmp_path / "broken", "history"), table(tmp_path / "whole", "history"))
-    assert state.exists() == lose_state
+    assert not state.exists()
 
 
 def test_final_weights_and_the_inputs_are_kept(tmp_path):
@@ -77,6 +89,67 @@ def test_a_truncated_file_is_named_and_made_up_for(tmp_path, damaged):
         table(tmp_path)
     assert run_inline(grid(1, 2), tmp_path).run_steps == 20 * damaged.startswith("segments")
     pd.testing.assert_frame_equal(table(tmp_path), before)
+
+
+def flip_a_byte(path, at):
+    content = bytearray(path.read_bytes())
+    content[at] ^= 0x10
+    path.write_bytes(content)
+
+
+def test_damage_that_the_index_hides_is_mended_once(tmp_path):
+    run_inline(grid(1), tmp_path)
+    before, path = pinnsweep.model("tiny", store=tmp_path).weights, tmp_path / "sweeps/tiny/segments/00000001.parquet"
+    flip_a_byte(path, path.read_bytes().index(before[:2].tobytes()))
+    with pytest.raises(pinnsweep.SweepError, match="damaged; run the sweep again"):
+        pinnsweep.model("tiny", store=tmp_path)
+    assert run_inline(grid(1), tmp_path).run_steps == 20
+    np.testing.assert_array_equal(pinnsweep.model("tiny", store=tmp_path).weights, before)
+    assert Store(tmp_path).read("tiny").damaged == []
+
+
+def test_whatever_file_is_lost_or_damaged_one_rerun_restores_every_table_and_model(tmp_path):
+    sweep = biot_sweep({"method": "halving", "space": {"lr": [1e-3, 1e-2, 1e-1]}}, {"method": "replicate", "seeds": 1})
+    sweep["settings"] = sweep["settings"] | {"scaling": "auto"}
+
+    def everything(store):
+        runs = table(store)
+        values = [float(pinnsweep.model("tiny", run=key, store=store)(z=0.5, t=0.5)["u"]) for key in runs.run]
+        return table(store, "history").to_csv(), values, list(Store(store).read("tiny").reference(case))
+
+    run_inline(sweep, whole := tmp_path / "whole")
+    case = Case.of(Store(whole).read("tiny").results()[0].run.config)
+    expected, chance = everything(whole), random.Random(0)
+    files = [
+        path for path in sorted(whole.rglob("*.*")) if path.suffix in (".json", ".parquet") and path.stem != "format"
+    ]
+    for number, path in enumerate(files):
+        damaged = shutil.copytree(whole, tmp_path / str(number)) / path.relative_to(whole)
+        chance.choice(
+            [Path.unlink, lambda at: os.truncate(at, at.stat().st_size // 2), lambda at: at.write_text("{}")]
+        )(damaged)
+        run_inline(sweep, tmp_path / str(number))
+        assert everything(tmp_path / str(number)) == expected, damaged
+
+
+def test_runs_whose_scales_cannot_be_found_again_are_trained_again(tmp_path):
+    run_inline(grid(1), tmp_path, {"scaling": "auto"})
+    (path,) = tmp_path.glob("sweeps/tiny/scalings/*")
+    scales = json.loads(path.read_text())
+    scales["fields"]["p."][0] *= 1.1
+    path.unlink()
+    with mock.patch("helpers.quick_pilot", lambda *_: Scaling(**scales)):
+        assert run_inline(grid(1), tmp_path, {"scaling": "auto"}).run_steps == 20
+
+
+def test_a_deleted_plan_is_named_and_a_renamed_stage_takes_over_its_runs(tmp_path):
+    run_inline(grid(1), tmp_path)
+    run_inline(grid(1, 2), tmp_path)
+    (tmp_path / "sweeps/tiny/plans/000002/plan.json").unlink()
+    with pytest.raises(pinnsweep.SweepError, match=r"plan\.json is damaged"):
+        table(tmp_path)
+    assert run_inline(biot_sweep({"name": "other", "method": "grid", "space": {"w_u": [1, 2]}}), tmp_path).jobs == []
+    assert list(table(tmp_path).stage) == ["other", "other"]
 
 
 def test_the_index_is_only_a_shortcut(tmp_path):
@@ -144,6 +217,6 @@ def test_a_second_writer_and_a_newer_format_are_refused(tmp_path):
     run_inline(grid(1), tmp_path)
     with Store(tmp_path).write("tiny"), pytest.raises(pinnsweep.InputError, match="already running"):
         run_inline(grid(1), tmp_path)
-    (tmp_path / "sweeps/tiny/format.json").write_text(json.dumps({"version": 2}))
-    with pytest.raises(pinnsweep.InputError, match="format version 2"):
+    (tmp_path / "sweeps/tiny/format.json").write_text(json.dumps({"version": 99}))
+    with pytest.raises(pinnsweep.InputError, match="format version 99"):
         table(tmp_path)

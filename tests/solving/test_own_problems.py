@@ -206,6 +206,22 @@ def test_an_exported_program_loads_alone_and_agrees_with_predict(tmp_path):
     assert list(tables[0].u.isna()) == [False, True, False, False]  # the plate has no velocity
 
 
+@pytest.mark.parametrize("problem", ["burgers", "conduction"])
+def test_an_exported_program_can_be_differentiated(tmp_path, problem):
+    run_inline({"name": "s", "problem": problem, "settings": TINY | {"finish": "none"}}, tmp_path)
+    model = pinnsweep.model("s", store=tmp_path)
+    program = torch.export.load(pinnsweep.export("s", tmp_path / "s.pt2", store=tmp_path)).module()
+    points = torch.tensor([[0.2, 0.3], [0.8, 0.6]], dtype=torch.float64, requires_grad=True)
+    (slopes,) = torch.autograd.grad(program(points).sum(), points)
+
+    def field(at):
+        return model(**dict(zip(model.frame.domain, at.T)))[model.frame.fields[0]]
+
+    at = points.detach().numpy()
+    expected = [(field(at + step) - field(at - step)) / 2e-6 for step in 1e-6 * np.eye(2)]
+    np.testing.assert_allclose(slopes.T, expected, rtol=1e-5, atol=1e-8)
+
+
 def test_predict_asks_which_case(tmp_path):
     run_inline(biot_sweep({"method": "grid", "space": {"const.a": [1, 2]}}), tmp_path)
     with pytest.raises(InputError, match=r"2 cases fit.*const.a = 1; const.a = 2"):

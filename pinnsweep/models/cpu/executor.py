@@ -69,7 +69,7 @@ class NumbaExecutor(Executor):
         squares, largest = np.empty((2, len(self._state), result.shape[1]))
         for run in range(len(self._state)):
             self._visit(batch, run, result, False)
-            kernels.add_norms(result, self._batches[batch].points, squares[run], largest[run])
+            kernels.add_norms(result.astype(float, copy=False), self._batches[batch].points, squares[run], largest[run])
         return squares, largest
 
     def gradient(self) -> np.ndarray:

@@ -5,8 +5,10 @@ network, through the residuals and back again while its activations are still in
 """
 
 import platform
+import zlib
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 from llvmlite import ir
@@ -34,8 +36,20 @@ LAYER = np.dtype(
     ]
 )
 
-_compiled = numba.njit(cache=True, nogil=True)
 _inlined = numba.njit(inline="always")
+
+
+def _compiled(function: Any) -> Any:
+    """Each kind of processor gets cache files of its own: two that fill the same ones may load each other's code.
+
+    For the same reason, each function is called with one set of types only.
+    """
+    processor = llvm.get_host_cpu_name() + llvm.get_host_cpu_features().flatten()
+    function.__qualname__ += f"_{zlib.crc32(processor.encode()):08x}"
+    try:
+        return numba.njit(function, cache=True, nogil=True)
+    except RuntimeError:  # neither the installation nor the home can be written to
+        return numba.njit(function, nogil=True)
 
 
 @intrinsic
@@ -143,7 +157,7 @@ def add_norms(residuals: Any, points: int, squares: Any, largest: Any) -> None:
         total, most = 0.0, 0.0
         for cell in range(cells):
             for lane in range(min(lanes, points - cell * lanes)):
-                value = abs(np.float64(residuals[cell, component, lane]))
+                value = abs(residuals[cell, component, lane])
                 total += value * value
                 most = max(most, value)
         squares[component] = total / points

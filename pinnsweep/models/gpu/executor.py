@@ -160,7 +160,7 @@ class TritonExecutor(TensorExecutor):
         if state.weights.dtype != np.float32:
             raise Unsupported("the kernel computes in float32")
         self._layout = Layout(network)
-        self._hold(State(*map(self._layout.spread, vars(state).values())), device)
+        self._hold(State(*map(self._layout.spread, (state.weights, state.mean, state.variance))), device)
         precision = self._precision(network, device)
         self._batches, self._launchers = batches, [Launcher(network, batch, device, precision) for batch in batches]
         self._trained = self._launchers[:trained]
@@ -181,7 +181,8 @@ class TritonExecutor(TensorExecutor):
         super().load(self._layout.spread(weights))
 
     def state(self) -> State:
-        return State(*(values[:, self._layout.positions] for values in vars(super().state()).values()))
+        padded = super().state()
+        return State(*(values[:, self._layout.positions] for values in (padded.weights, padded.mean, padded.variance)))
 
     def _try_kernels(self) -> None:
         """Only trying tells whether a shape fits the shared memory, and whether Triton finds a C compiler."""

@@ -1,27 +1,30 @@
 """What all search methods have in common."""
 
 import abc
+import functools
 import itertools
 from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from pinnsweep.errors import InputError, SweepError, located, unknown_name
-from pinnsweep.problems.formulation import Formulation
+from pinnsweep.problems.formulation import Case, Constants, Formulation
 from pinnsweep.search import section
 from pinnsweep.search.section import Section
-from pinnsweep.search.space import Space, grid_size, parse_space
+from pinnsweep.search.space import Space, grid, grid_size, parse_space
 from pinnsweep.settings import Catalog, Config, last_epoch
 from pinnsweep.tracking.keys import keyed_runs
 from pinnsweep.tracking.ledger import Ledger, Result
 from pinnsweep.tracking.plans import Request
 from pinnsweep.tracking.ranking import rank_sweep
 from pinnsweep.tracking.store import Store
+from pinnsweep.training.pack import Run
 
 # A stage asks by yielding a round of requests, and is told their results in return.
 Search = Generator[list[Request], list[Result], None]
 
-_TYPICAL_CONFIGS = 8
+_TYPICAL_CONFIGS, _MOST_CORNERS = 8, 2000
+_RISKY = ("layers", "width", "unshared", "finish", "resample", "dtype", "unknowns")
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,6 @@ class Context:
     """What a stage takes from its sweep."""
 
     formulation: Formulation
-    fingerprint: str
     objective: str
     settings: Config  # complete
     seeds: Sequence[int]
@@ -37,10 +39,18 @@ class Context:
     stated: Collection[str]  # the settings that the user gave, at the top of the file or with --set
     seeds_are_fixed: bool
     store: Store | None
+    memory: float  # the most that one run may take
+    fingerprints: dict[Constants, str] = field(default_factory=dict)  # filled in once the stages have named their cases
 
     @property
     def catalog(self) -> Catalog:
         return self.formulation.catalog
+
+    def fingerprint(self, config: Config) -> str:
+        return self.fingerprints[Case.of(config).constants]
+
+    def runs(self, config: Config, seeds: Iterable[int], parent: str = "") -> list[Run]:
+        return keyed_runs(self.fingerprint(config), self.catalog, config, seeds, parent)
 
 
 class Load(NamedTuple):
@@ -53,6 +63,8 @@ class Load(NamedTuple):
 
 
 class Stage(abc.ABC):
+    """What it derives from earlier stages is cached, or a long chain of them would take exponential time."""
+
     method: ClassVar[str]
     keys: ClassVar[tuple[str, ...]]  # besides those that every stage has
     adaptive: ClassVar[bool] = False  # whether it asks more than once
@@ -83,28 +95,47 @@ class Stage(abc.ABC):
         """Given the same results it asks for the same runs, which is how a sweep resumes."""
 
     @property
+    def sources(self) -> Sequence["Stage"]:
+        """The stages whose winners it starts from."""
+        return [self.parent] if self.parent else []
+
+    @functools.cached_property
     def starts(self) -> int:
-        return self.parent.cases if self.parent else 1
+        cases = {case: None for stage in self.sources for case in stage.constants}
+        return max([1, len(cases), *(stage.cases for stage in self.sources)])
 
     @property
     def runs(self) -> int:
         return self.starts * self.configs * len(self.seeds)
 
-    @property
+    @functools.cached_property
     def cases(self) -> int:
         cases = self.starts
         for name in self.space.keys() & set(self.context.catalog.case_names()):
             cases *= len(self.space[name].choices) or self.configs
         return min(cases, self.starts * self.configs)
 
-    @property
+    @functools.cached_property
     def searched(self) -> list[str]:
         """The settings whose values a search chose: these are what `from` carries over."""
-        return list(dict.fromkeys([*(self.parent.searched if self.parent else self.imported), *self.space]))
+        return list(
+            dict.fromkeys([*self.imported, *(name for each in self.sources for name in each.searched), *self.space])
+        )
 
     @property
     def needs_results(self) -> bool:
-        return self.adaptive or self.parent is not None
+        return self.adaptive or bool(self.sources)
+
+    @functools.cached_property
+    def constants(self) -> list[Constants]:
+        """Every set of the problem's constants that it may train on. No result is needed to know them."""
+        earlier = dict.fromkeys(constants for stage in self.sources for constants in stage.constants)
+        starts = [{f"const.{name}": value for name, value in constants} for constants in earlier] or [{}]
+        choices = self.choices_of([name for name in self.space if name.startswith("const.")])
+        return list(dict.fromkeys(Case.of(self.config(start, each)).constants for start in starts for each in choices))
+
+    def choices_of(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        return grid({name: self.space[name] for name in names})
 
     def typical_choices(self) -> list[Config]:
         fractions = ((index + 0.5) / _TYPICAL_CONFIGS for index in range(_TYPICAL_CONFIGS))
@@ -115,16 +146,13 @@ class Stage(abc.ABC):
         return [self.config(start, chosen) for chosen in self.typical_choices()]
 
     def extreme_configs(self) -> Iterable[Config]:
-        """Every combination of the settings that can make a config impossible, at the ends of their ranges."""
-        risky = ("layers", "width", "unshared", "finish", "unknowns")
-        space = {name: each for name, each in self.space.items() if name in risky or name.startswith("guess.")}
-        ends = (
-            (each.bounds if each.bounds[0] < each.bounds[1] else each.choices[:8] + each.choices[-1:])
-            for each in space.values()
-        )
-        corners = itertools.islice(itertools.product(*ends), 2000)
+        """The costliest ones, and every combination of the settings that can make a config impossible."""
+        ends = {name: each.ends() for name, each in self.space.items()}
+        largest = {name: max(ends[name]) for name in ends if name == "epochs" or name.startswith("points_")}
+        risky = {name: ends[name] for name in ends if name in _RISKY or name.startswith("guess.")}
+        corners = itertools.islice(itertools.product(*risky.values()), _MOST_CORNERS)
         typical = self.typical_configs()
-        return itertools.chain(typical, ({**typical[0], **dict(zip(space, corner))} for corner in corners))
+        return itertools.chain(typical, ({**typical[0], **largest, **dict(zip(risky, corner))} for corner in corners))
 
     def workload(self) -> list[Load]:
         typical = self.typical_configs()
@@ -156,8 +184,11 @@ class Stage(abc.ABC):
         return [{name: config[name] for name in names} for config in self.winners(ledger, [self.parent], 1)]
 
     def winners(self, ledger: Ledger, stages: Iterable["Stage"], top: int) -> list[Config]:
-        cases = rank_sweep(ledger, [stage.name for stage in stages])
-        configs = [standing.config for case in cases for standing in case[:top] if standing.values]
+        configs: list[Config] = []
+        for case in rank_sweep(ledger, [stage.name for stage in stages], as_asked=True):
+            # A polished run may have the config of another row.
+            distinct = {tuple(standing.config.items()): standing.config for standing in case if standing.values}
+            configs += itertools.islice(distinct.values(), top)
         if not configs:
             raise SweepError(f"the stage '{self.name}' has nothing to start from: every earlier run was lost")
         return configs
@@ -167,8 +198,7 @@ class Stage(abc.ABC):
         return context.catalog.resolved({**context.settings, **start, **self.own_settings, **chosen, **context.fixed})
 
     def requests(self, configs: Iterable[Config], variant: str = "") -> list[Request]:
-        context = self.context
-        runs = (run for each in configs for run in keyed_runs(context.fingerprint, context.catalog, each, self.seeds))
+        runs = (run for config in configs for run in self.context.runs(config, self.seeds))
         return list({run.key: Request(run, last_epoch(run.config), variant) for run in runs}.values())
 
     def record(self) -> dict[str, Any]:

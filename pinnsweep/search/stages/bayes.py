@@ -1,13 +1,12 @@
 """Bayesian optimisation in batches, warm-started from the earlier stages."""
 
-import importlib.util
 import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from pinnsweep.errors import InputError
+from pinnsweep.problems.formulation import Case
 from pinnsweep.search import section
 from pinnsweep.search.samplers import SAMPLERS, Observation
 from pinnsweep.search.section import Section
@@ -15,6 +14,7 @@ from pinnsweep.search.space import distinct_points, grid, grid_size, sample
 from pinnsweep.search.stages.base import Search, Stage
 from pinnsweep.settings import Config, parse_number, values_of
 from pinnsweep.tracking.ledger import Ledger, Result
+from pinnsweep.tracking.plans import Plan
 from pinnsweep.tracking.ranking import standings
 
 _LARGEST_BATCH = 32
@@ -31,8 +31,6 @@ class Bayes(Stage):
         self._calls = self.read_option(fields, "calls", section.count)
         self._seed = self.read_option(fields, "search_seed", section.seed, 0)
         self._sampler = self.read_option(fields, "sampler", section.one_of("sampler", SAMPLERS), "gp")
-        if self._sampler == "skopt" and not importlib.util.find_spec("skopt"):
-            raise InputError("sampler: skopt needs the package scikit-optimize; install it")
         default = min(_LARGEST_BATCH, max(4, self._calls // 8))
         self._batch = self.read_option(
             fields, "batch", lambda value: parse_number(value, int, (1, _LARGEST_BATCH)), default
@@ -47,21 +45,30 @@ class Bayes(Stage):
 
     def search(self, ledger: Ledger) -> Search:
         bases = [self.config(start, case) for start in self.starting_points(ledger) for case in grid(self._cases)]
-        results = ledger.results([stage.name for stage in self.earlier])
+        results = [
+            each for each in ledger.results_as_asked(stage.name for stage in self.earlier) if not each.run.parent
+        ]
         recorded = self._recorded_rounds(ledger)
         searches = [self._batches(base, results, recorded) for base in bases]
         while configs := [config for search in searches for config in next(search, [])]:
             results += yield self.requests(configs)
 
     def _recorded_rounds(self, ledger: Ledger) -> list[list[Config]]:
-        """What this search has suggested before, in any version of the sweep that had the same space."""
+        """What this search has suggested before, in any version of the sweep that had the same problem and space."""
 
         def identity(sweep: dict[str, Any]) -> Any:
             stage: dict[str, Any] = next((each for each in sweep["stages"] if each["name"] == self.name), {})
-            return sweep["fingerprint"], sweep["objective"], *map(stage.get, ("sampler", "search_seed", "space"))
+            return sweep["objective"], *map(stage.get, ("sampler", "search_seed", "space"))
 
         plans = [plan for plan in ledger.plans() if identity(plan.sweep) == identity(ledger.plan.sweep)]
-        return [[each.run.config for each in batch] for plan in plans[::-1] for batch in plan.rounds[self.name]]
+        return [
+            [each.run.config for each in batch if self._is_current(plan, Case.of(each.run.config))]
+            for plan in plans[::-1]
+            for batch in plan.rounds[self.name]
+        ]
+
+    def _is_current(self, plan: Plan, case: Case) -> bool:
+        return plan.fingerprint(case) == self.context.fingerprints.get(case.constants)
 
     def _batches(self, base: Config, results: list[Result], recorded: list[list[Config]]) -> Iterator[list[Config]]:
         """`results` grows between the batches."""

@@ -1,5 +1,7 @@
 """The methods that know all their configs in advance."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from pinnsweep.errors import InputError, located
@@ -60,6 +62,9 @@ class Random(Grid):
     def choices(self) -> list[dict[str, Any]]:
         return sample(self.space, self.options["calls"], self.options["search_seed"])
 
+    def choices_of(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        return [{name: chosen[name] for name in names} for chosen in self.choices()] if names else [{}]
+
 
 class Compare(Stage):
     """Named variants on the same seeds. The first is the baseline."""
@@ -85,7 +90,7 @@ class Compare(Stage):
     def configs(self) -> int:
         return len(self._variants)
 
-    @property
+    @functools.cached_property
     def searched(self) -> list[str]:
         return list(dict.fromkeys([*super().searched, *(name for each in self._variants.values() for name in each)]))
 

@@ -15,7 +15,6 @@ from pinnsweep.search.section import Section
 from pinnsweep.search.space import Dimension, grid, grid_size
 from pinnsweep.search.stages.base import Search, Stage
 from pinnsweep.settings import Config, last_epoch, parse_number
-from pinnsweep.tracking.keys import keyed_runs
 from pinnsweep.tracking.ledger import Ledger
 from pinnsweep.tracking.plans import Request
 from pinnsweep.tracking.ranking import misfit
@@ -91,6 +90,4 @@ class Genetic(Stage):
             **base,
             **{name: line.at(each) for (name, line), each in zip(self._lines.items(), fractions.tolist())},
         }
-        return Request(
-            keyed_runs(self.context.fingerprint, self.context.catalog, config, [seed])[0], last_epoch(config)
-        )
+        return Request(self.context.runs(config, [seed])[0], last_epoch(config))

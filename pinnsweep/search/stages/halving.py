@@ -53,8 +53,8 @@ class Halving(Grid):
 
     def search(self, ledger: Ledger) -> Search:
         requests = self.requests(self.candidates(ledger))
-        rungs = self.rungs(requests[0].run.config["epochs"])
-        for rung in rungs[:-1]:
+        shortest = min(request.run.config["epochs"] for request in requests)  # with `from`, cases may differ in them
+        for rung in self.rungs(shortest)[:-1]:
             results = yield [dataclasses.replace(request, until=rung) for request in requests]
             cases = rank(results, self.context.objective, self.context.catalog.case_names())
             kept = (standing for case in cases for standing in case[: math.ceil(len(case) / self._factor)])

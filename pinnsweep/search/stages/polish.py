@@ -1,13 +1,13 @@
 """A second-order finish for the best runs."""
 
+import functools
 from collections.abc import Sequence
 
 from pinnsweep.errors import InputError, SweepError
 from pinnsweep.search import section
 from pinnsweep.search.section import Section
 from pinnsweep.search.stages.base import Search, Stage
-from pinnsweep.settings import AUTO, Config, last_epoch
-from pinnsweep.tracking.keys import keyed_runs
+from pinnsweep.settings import Config, last_epoch
 from pinnsweep.tracking.ledger import Ledger
 from pinnsweep.tracking.plans import Request
 from pinnsweep.tracking.ranking import rank_sweep
@@ -23,51 +23,44 @@ class Polish(Stage):
         if not self.earlier or self.imported or "seeds" in fields:
             raise InputError("polish continues the runs of earlier stages of this sweep, with their seeds")
         self._top, self.seeds = self.read_option(fields, "top", section.count, 1), [0]
-        self._sources: Sequence[Stage] = [self.parent] if self.parent else self.earlier
         for name in (name for name in self.own_settings if not name.startswith(_CHANGEABLE)):
             raise InputError(f"settings: {name} cannot change once a run is trained")
         if self.config({}, {})["finish"] == "none":
             raise InputError("polish needs a finish other than `none`")
 
     @property
-    def starts(self) -> int:
-        return max(stage.cases for stage in self._sources)
+    def sources(self) -> Sequence[Stage]:
+        return super().sources or self.earlier
 
-    @property
+    @functools.cached_property
     def configs(self) -> int:
-        return min(self._top, sum(stage.runs for stage in self._sources))
-
-    @property
-    def searched(self) -> list[str]:
-        return list(dict.fromkeys(name for stage in self._sources for name in stage.searched))
-
-    @property
-    def needs_results(self) -> bool:
-        return True
+        return min(self._top, sum(stage.runs for stage in self.sources))
 
     def config(self, start: Config, chosen: Config) -> Config:
-        stated = "finish" in self.context.stated and self.context.settings["finish"] != "none"
-        finish = (
-            {} if stated else {"finish": "broyden", "finish_steps": self.context.settings.get("finish_steps", AUTO)}
-        )
+        """With the parent's finish if the sweep states one, and otherwise Broyden's."""
+        settings = self.context.settings
+        stated = settings["finish"] if "finish" in self.context.stated else "none"
+        if stated != "none" and start.get("finish") != "none":
+            return super().config(start, chosen)
+        finish = {"finish": "broyden" if stated == "none" else stated, "finish_steps": settings["finish_steps"]}
         return super().config({**start, **finish}, chosen)
 
     def typical_configs(self) -> list[Config]:
-        return [self.config(config, {}) for config in self._sources[-1].typical_configs()]
+        return [self.config(config, {}) for config in self.sources[-1].typical_configs()]
 
     def mean_stretch(self, config: Config) -> tuple[float, float]:
         return config["epochs"], last_epoch(config)
 
     def search(self, ledger: Ledger) -> Search:
         context, requests = self.context, []
-        for case in rank_sweep(ledger, [stage.name for stage in self._sources]):
+        for case in rank_sweep(ledger, [stage.name for stage in self.sources], as_asked=True):
             finished = ([each for each in standing.results if each.status == "finished"] for standing in case)
             ranked = [
                 run for runs in finished for run in sorted(runs, key=lambda each: each.metrics[context.objective])
             ]
             for parent in (result.run for result in ranked[: self._top]):
                 config = self.config(parent.config, {})
-                (run,) = keyed_runs(context.fingerprint, context.catalog, config, [parent.seed], parent.key)
+                (run,) = context.runs(config, [parent.seed], parent.key)
                 requests.append(Request(run, last_epoch(config)))
         if not requests:
             raise SweepError(f"the stage '{self.name}' has nothing to polish: no earlier run finished")

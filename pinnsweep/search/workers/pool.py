@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -27,6 +27,7 @@ from pinnsweep.tracking.processes import child_environment, python_command
 
 _NO_USAGE_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
 _QUIET_RAY = _NO_USAGE_REPORTS | {
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would copy the project and install it for each worker
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -57,6 +58,7 @@ class Setup:
     home: str | None  # these two are restored on a private Ray's workers
     import_path: list[str]
     version: str
+    secret: str = field(default_factory=secrets.token_hex)  # names the folder for shipped files on each node
 
 
 class RayPool:

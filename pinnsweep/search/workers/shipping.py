@@ -13,9 +13,11 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import cloudpickle
+import filelock
 
 from pinnsweep.errors import InputError, is_library_file, user_code
 from pinnsweep.problems.formulation import Formulation
+from pinnsweep.search.workers.nodefolder import hold_node_folder
 
 _MOST_BYTES = 2**29
 
@@ -92,14 +94,19 @@ def ship(formulation: Formulation, files: Sequence[Path] | None = None) -> bytes
     )
 
 
-def receive(shipment: bytes, root: Path) -> Formulation:
-    """The shipped files are laid out under `root` as they were on the driver, working folder included."""
+def receive(shipment: bytes, secret: str) -> Formulation:
+    """The shipped files are laid out, once for each node, as they were on the driver, working folder included."""
     formulation, sources, files, working_folder = pickle.loads(shipment)
     linecache.cache.update({name: (0, None, lines, name) for name, lines in sources.items()})
-    for path, content in files.items():
-        _under(root, path).parent.mkdir(parents=True, exist_ok=True)
-        _under(root, path).write_bytes(content)
-    if files:
-        _under(root, working_folder).mkdir(parents=True, exist_ok=True)
-        os.chdir(_under(root, working_folder))
+    if not files:
+        return _Unpickler(formulation, Path("/")).load()
+    folder = hold_node_folder(secret)
+    root = folder / "files"
+    with filelock.FileLock(folder / "unpacking.lock"):
+        for path, content in ({} if (folder / "unpacked").exists() else files).items():
+            _under(root, path).parent.mkdir(parents=True, exist_ok=True)
+            _under(root, path).write_bytes(content)
+        (folder / "unpacked").touch()
+    _under(root, working_folder).mkdir(parents=True, exist_ok=True)
+    os.chdir(_under(root, working_folder))
     return _Unpickler(formulation, root).load()

@@ -5,7 +5,6 @@ import pickle
 import sys
 from collections.abc import Iterator
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from ray import get, tune
@@ -24,7 +23,7 @@ class PackTrial(tune.Trainable):
             os.environ["HOME"] = setup.home
         sys.path += [folder for folder in setup.import_path if folder not in sys.path]
         self._mailbox = mailbox
-        self._worker = Worker(receive(setup.formulation, Path(self.logdir)), config["kind"])
+        self._worker = Worker(receive(setup.formulation, setup.secret), config["kind"])
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

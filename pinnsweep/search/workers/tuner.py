@@ -11,6 +11,7 @@ from typing import Any
 import ray
 from ray import tune
 from ray.tune.search import Searcher
+from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pinnsweep.errors import SweepError
@@ -22,7 +23,7 @@ from pinnsweep.search.workers.trainable import PackTrial
 _RESOURCES = {"cpu": {"CPU": 1}, "gpu": {"GPU": 1}}
 _CENSUS_SECONDS = 2
 _MOST_FAILED_STARTS = 5
-_WAIT_FOR_NODES_SECONDS = 12
+_WAIT_FOR_GPU_SECONDS, _WAIT_FOR_NODE_SECONDS = 12, 900  # a cloud takes minutes to start one
 _OBJECT_STORE_BYTES = 2**30
 
 
@@ -88,6 +89,13 @@ def _require_same_version(wanted: str) -> None:
             raise SweepError(f"pinnsweep is {wanted} here, but {found} on the node {node['NodeManagerHostname']}")
 
 
+def _is_growing() -> bool:
+    from ray.autoscaler.v2.sdk import get_cluster_status
+
+    status = get_cluster_status(ray.get_runtime_context().gcs_address)
+    return bool(status.pending_launches or status.pending_nodes)
+
+
 def _usable_gpus() -> int:
     """Ray counts the GPUs that are there, even if this build of torch cannot drive them."""
     from ray._private.accelerators import NvidiaGPUAcceleratorManager
@@ -128,12 +136,20 @@ class Relay(tune.Callback):
         return next((kind for kind, count in wanted.items() if self.trials[kind] < count), None)
 
     def await_workers(self) -> None:
-        """Nodes may still be joining, but a cluster that stays without any is an error."""
-        needed, deadline = "gpu" if self._limits["gpu"] else "", time.monotonic() + _WAIT_FOR_NODES_SECONDS
-        while not (needed in self._census() if needed else self._census()):
-            if time.monotonic() > deadline:
-                raise SweepError(f"the Ray cluster has no {needed.upper() or 'CPU or GPU'} to train on")
+        """Nodes may still be joining, and an autoscaler starts one only when something asks for it."""
+        kind, started, request = "gpu" if self._limits["gpu"] else "", time.monotonic(), None
+        patience = _WAIT_FOR_GPU_SECONDS if kind else _WAIT_FOR_NODE_SECONDS
+        while not (kind in self._census() if kind else self._census()):
+            request = request or placement_group([_RESOURCES[kind or "cpu"]])
+            if _is_growing():
+                patience = _WAIT_FOR_NODE_SECONDS
+            if time.monotonic() - started > patience:
+                raise SweepError(
+                    f"the Ray cluster has no {kind.upper() or 'CPU or GPU'} to train on, and has added none"
+                )
             time.sleep(0.5)
+        if request:
+            remove_placement_group(request)
         self.count_slots()
 
     def _census(self) -> dict[str, int]:

@@ -2,14 +2,17 @@
 
 import os
 import platform
+import tempfile
 import time
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 
 import psutil
 
 from pinnsweep.errors import InputError, describe_failure, raised_in_user_code
 from pinnsweep.problems.formulation import Formulation
+from pinnsweep.search.workers.allowance import usable_cores, usable_memory
 from pinnsweep.search.workers.messages import Event, Failed, Job, Report, Started
 from pinnsweep.training.trainer import Trainer
 
@@ -17,10 +20,12 @@ from pinnsweep.training.trainer import Trainer
 class Worker:
     def __init__(self, formulation: Formulation, kind: str) -> None:
         device, name = "cpu", "CPU"
-        self._memory = psutil.virtual_memory().available / (os.cpu_count() or 1)
+        self._memory = min(psutil.virtual_memory().available, usable_memory()) / usable_cores()
         if kind == "gpu":
             import torch
 
+            if not os.access(Path.home(), os.W_OK):  # Triton keeps its kernels there
+                os.environ.setdefault("TRITON_CACHE_DIR", tempfile.mkdtemp(prefix="triton-"))
             assigned = f"GPU {os.environ.get('CUDA_VISIBLE_DEVICES', '0')}"
             name = f"CPU, because torch cannot use {assigned}"
             if torch.cuda.is_available():

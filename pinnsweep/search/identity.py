@@ -1,0 +1,91 @@
+"""Decides which of a store's runs were trained on the problem as it now stands."""
+
+import functools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from pinnsweep.problems.fingerprint import Describer, Description
+from pinnsweep.problems.formulation import Case, Formulation
+from pinnsweep.tracking.files import Damaged
+from pinnsweep.tracking.fingerprints import Fingerprints
+from pinnsweep.tracking.keys import digest
+from pinnsweep.tracking.ledger import Ledger
+from pinnsweep.tracking.plans import Plan
+from pinnsweep.training.pack import Run
+from pinnsweep.training.replaying import scores_as_logged
+from pinnsweep.training.view import Scaling
+
+
+class Identifier:
+    def __init__(self, formulation: Formulation, describer: Describer, folder: Path, tables: list[Path]) -> None:
+        """`folder` is the sweep's in the store, and `tables` are its files of observations and reference values."""
+        self._formulation, self._describer, self._folder, self._tables = formulation, describer, folder, tables
+        self._known = Fingerprints(folder)
+
+    def fingerprint(self, case: Case, description: Description) -> str:
+        """That of the stored version which the description matches, or else one that no stored version has."""
+        described = self._known.read(case)
+        for version in described:
+            if description.matches(version.structure, version.sums):
+                return version.fingerprint
+        taken = {version.fingerprint for version in described}
+        for fingerprint, (plan, runs) in self._stored.get(case.constants, {}).items():
+            if fingerprint not in taken and self._is_same_problem(plan, list(runs.values()), description):
+                return fingerprint
+            taken.add(fingerprint)
+        is_new = description.fingerprint not in taken  # an edit may be too small to change the leading digits
+        return description.fingerprint if is_new else digest([description.structure, description.sums, sorted(taken)])
+
+    @functools.cached_property
+    def _ledger(self) -> Ledger:
+        return Ledger(self._folder)
+
+    @functools.cached_property
+    def _stored(self) -> dict[tuple, dict[str, tuple[Plan, dict[str, Run]]]]:
+        """By constants and fingerprint: the last plan that had it, and all its trained runs."""
+        stored: dict[tuple, dict[str, tuple[Plan, dict[str, Run]]]] = {}
+        for plan, run in self._ledger.trained_runs():
+            case = Case.of(run.config)
+            versions = stored.setdefault(case.constants, {})
+            versions.setdefault(plan.fingerprint(case), (plan, {}))[1][run.key] = run
+        return stored
+
+    def _is_same_problem(self, plan: Plan, runs: list[Run], description: Description) -> bool:
+        """For a version without a description, as in format 1: its sources must be ours, and its runs score alike."""
+        formulation = self._formulation
+        own = json.loads(json.dumps({**formulation.frame.record(), "truth": formulation.evidence.truth}))
+        stored = {**plan.sweep["frame"], "truth": plan.sweep["truth"]}
+        if any(stored[part] != own[part] for part in ("domain", "fields", "regions", "unknowns", "truth")):
+            return False
+        if runs[0].config.keys() != formulation.catalog.keys() or not all(self._sources_agree(plan, description)):
+            return False
+        scalings = {run.key: self._ledger.scaling(plan, Case.of(run.config)) for run in runs}
+        return were_trained_with(
+            formulation, self._ledger, [(run, each) for run in runs if (each := scalings[run.key])]
+        )
+
+    def _sources_agree(self, plan: Plan, description: Description) -> Iterator[bool]:
+        """For each stored copy of a file that this case uses. A bundled problem's own file is not among those."""
+        describer, files = self._describer, [*self._describer.files, *description.files, *self._tables]
+        for copy in (path for path in (plan.folder / "source").glob("*/**/*") if path.is_file()):
+            name = copy.name.partition("-")[2] if copy.parent == plan.folder / "source/data" else copy.name
+            if namesakes := [path for path in files if path.name == name]:
+                yield any(describer.digest_of(copy.read_bytes(), path) == describer.content(path) for path in namesakes)
+
+
+def were_trained_with(formulation: Formulation, ledger: Ledger, runs: list[tuple[Run, Scaling]]) -> bool:
+    """Whether the oldest and the newest of these stored runs give the metrics that they logged."""
+    segments, verdicts = ledger.segments, []
+    by_age = sorted(runs, key=lambda each: segments.chains[each[0].key][0].file)
+    for run, scaling in by_age[:1] + by_age[1:][-1:]:
+        tip = segments.chains[run.key][-1]
+        try:
+            last = segments.metrics_at(run.key, tip.stop) if tip.outcome != "diverged" else None
+            weights, logged = (segments.weights(run.key), last) if last else (None, segments.metrics_at(run.key, 0))
+        except Damaged:
+            continue
+        if logged:
+            has_scales = scaling.terms.keys() == {term.label for term in formulation.terms}
+            verdicts.append(has_scales and scores_as_logged(formulation, scaling, run, weights, logged))
+    return bool(verdicts) and all(verdicts)

@@ -1,0 +1,34 @@
+"""Scores stored weights again, to tell whether they were trained on the problem and the scales at hand."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from pinnsweep.models.adam import State
+from pinnsweep.models.choice import build_executor
+from pinnsweep.problems.formulation import Formulation
+from pinnsweep.settings import dtype_of
+from pinnsweep.training.batches import BatchMaker
+from pinnsweep.training.metrics import Scorer
+from pinnsweep.training.pack import Run
+from pinnsweep.training.view import Scaling, network_for
+
+# Relative and absolute: how far another processor's rounding moves an error or a scaled residual.
+_ROUNDING = {"float64": (1e-6, 1e-9), "float32": (1e-3, 1e-5), "tf32": (5e-2, 1e-2)}
+
+
+def scores_as_logged(
+    formulation: Formulation, scaling: Scaling, run: Run, weights: np.ndarray | None, logged: Mapping[str, float]
+) -> bool:
+    """Without `weights`, the metrics are those of epoch 0."""
+    network = network_for(formulation.frame, run.config)
+    weights = network.initial_weights(run.seed).astype(dtype_of(run.config)) if weights is None else weights
+    scorer = Scorer(BatchMaker(formulation, lambda _: scaling), [run])
+    if list(logged) != scorer.names or len(weights) != network.size:
+        return False
+    executor = build_executor(network, scorer.batches, 0, State.fresh(weights[None].copy()), "cpu")
+    scored = dict(zip(scorer.names, scorer.measure(executor, [])[0]))
+    errors = [f"l2_{name}" for name in formulation.scored]
+    now, then = ([metrics["val_loss"] ** 0.5, *map(metrics.__getitem__, errors)] for metrics in (scored, logged))
+    precision = "float64" if weights.dtype == np.float64 else run.config["dtype"]
+    return np.allclose(now, then, *_ROUNDING[precision], equal_nan=True)
