@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-_FIRST_PAUSE, _SECOND_PAUSE, _LONGEST_PAUSE = 1.2, 5, 60
+_FIRST_PAUSE, _SECOND_PAUSE, _LONGEST_PAUSE = 1.2, 5, 15
 
 
 @contextlib.contextmanager

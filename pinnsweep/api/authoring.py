@@ -10,10 +10,10 @@ from pinnsweep.errors import InputError
 from pinnsweep.problems.checks import describe_mismatch, exact_mismatches
 from pinnsweep.problems.formulation import Case
 from pinnsweep.problems.terms import Term
+from pinnsweep.search.cases import pilot_on_one_thread
 from pinnsweep.search.sweep import load_sweep
 from pinnsweep.tracking.store import Store, parse_sweep_name
 from pinnsweep.training.batches import reference_of, training_groups
-from pinnsweep.training.pilot import find_scaling
 from pinnsweep.training.view import affine_layer, network_for
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def check(
     formulation, config = resolved.formulation, resolved.stages[0].typical_configs()[0]
     frame, case = formulation.frame, Case.of(config)
     reference_of(formulation, dict(case.constants))
-    scaling, mismatches = find_scaling(formulation, case), list(exact_mismatches(formulation, case))
+    scaling, mismatches = pilot_on_one_thread(formulation, case), list(exact_mismatches(formulation, case))
     shares = {term: share for term, share, _ in mismatches}
 
     def row(term: Term, points: int) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable
 
 from pinnsweep.errors import located
-from pinnsweep.problems.formulation import Case
+from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.search.identity import were_trained_with
 from pinnsweep.search.progress import Display
 from pinnsweep.search.sweep import Sweep
@@ -16,6 +16,15 @@ from pinnsweep.training.pilot import find_scaling
 from pinnsweep.training.view import Scaling
 
 _MOST_REFERENCES = 12  # a report shows no more cases
+
+
+def pilot_on_one_thread(formulation: Formulation, case: Case) -> Scaling:
+    """Its matrices are small, and NumPy's and SciPy's threads would wait for each other at every call."""
+    import scipy.linalg  # noqa: F401  # the limit reaches only the libraries that are loaded
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        return find_scaling(formulation, case)
 
 
 class Cases:
@@ -55,7 +64,7 @@ class Cases:
 
     def _new_scaling(self, case: Case) -> Scaling:
         with self._display.step(f"Finding the scales {case.label}"):
-            scaling = find_scaling(self._formulation, case)
+            scaling = pilot_on_one_thread(self._formulation, case)
         self._sweep.require_unchanged_files()
         runs = self._trained.get(case, {})
         if runs and not were_trained_with(self._formulation, self._ledger, [(run, scaling) for run in runs.values()]):

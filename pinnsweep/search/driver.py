@@ -127,11 +127,10 @@ class Driver:
         self._display.runs_done = len(self._seen)
 
     def _train(self) -> None:
-        while (self._packer or self._flights) and not self._has_workers:
-            self._dispatch()
+        if self._packer and not self._has_workers:
             with self._display.step("Waiting for Ray's workers"):
-                slots = self._pool.slots()
-                while not self._has_workers and self._pool.slots() == slots:
+                while not self._has_workers:
+                    self._dispatch()
                     self._take_event()
         while self._packer or self._flights:
             self._dispatch()

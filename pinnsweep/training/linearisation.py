@@ -1,11 +1,14 @@
 """The damped least-squares problem of a Gauss-Newton step: the least of |target + J step|² + damping |step|²."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 
 import numpy as np
 
+from pinnsweep.models.batch import Batch
 from pinnsweep.models.jacobian import fill_jacobian
+from pinnsweep.models.network import Network
 from pinnsweep.training.objective import Objective
 
 Solver = Callable[[np.ndarray], np.ndarray]  # target -> step
@@ -25,12 +28,13 @@ class Dense:
     def __init__(self, objective: Objective, weights: np.ndarray) -> None:
         self._jacobian = jacobian = objective.jacobian(weights)
         self._is_tall = len(jacobian) >= len(weights)
-        self.gram = jacobian.T @ jacobian if self._is_tall else jacobian @ jacobian.T
+        self._gram = jacobian.T @ jacobian if self._is_tall else jacobian @ jacobian.T
+        self.largest = self._gram.diagonal().max()  # curvature
 
     def solver(self, damping: float) -> Solver:
         from scipy.linalg import cho_factor, cho_solve
 
-        damped = self.gram.copy().T  # symmetric, and now in the order that LAPACK works in
+        damped = self._gram.copy().T  # symmetric, and now in the order that LAPACK works in
         damped[np.diag_indices_from(damped)] += damping
         factor = cho_factor(damped, overwrite_a=True, check_finite=False)
         if self._is_tall:
@@ -39,43 +43,79 @@ class Dense:
 
 
 class ByRegion:
-    """For regions that share no layer. A batch touches the weights of at most two, so the system is sparse."""
+    """For regions that share no layer. A batch touches at most two, so the system is made of few, dense blocks.
+
+    The weights fall into parts: one for each region, and a last one for the unknowns.
+    """
 
     def __init__(self, objective: Objective, weights: np.ndarray) -> None:
-        from scipy.sparse import coo_array
+        network, everything = objective.network, np.arange(len(weights))
+        layers = (network.matrices(everything, region) for region in range(network.regions))
+        self._parts = [
+            *(np.concatenate([each.ravel() for each in own]) for own in layers),
+            everything[network.parameters :],
+        ]
+        self._jacobians = [
+            self._jacobian(network, batch, root, weights) for batch, root in zip(objective.batches, objective.roots)
+        ]
+        self._gram: dict[int, dict[int, np.ndarray]] = {}
+        for jacobian in self._jacobians:
+            for (row, left), (column, right) in itertools.product(jacobian.items(), repeat=2):
+                blocks = self._gram.setdefault(row, {})
+                blocks[column] = blocks.get(column, 0) + left.T @ right
+        self.largest = np.max([blocks[part].diagonal().max() for part, blocks in self._gram.items()])
 
-        network, self._size = objective.network, len(weights)
-        self._blocks: list[tuple[np.ndarray, np.ndarray]] = []  # the weights that a batch touches, and its Jacobian
-        everything = np.arange(network.size)
-        for batch, root in zip(objective.batches, objective.roots):
-            local = dataclasses.replace(network, regions=len(batch.regions))
-            touched = np.arange(local.size) + network.parameters - local.parameters  # right for the unknowns
-            for side, region in enumerate(batch.regions):
-                for own, whole in zip(local.matrices(touched, side), network.matrices(everything, region)):
-                    own[:] = whole
-            block = np.zeros((batch.residuals, batch.points, local.size))
-            with np.errstate(all="ignore"):
-                sides = dataclasses.replace(batch, regions=tuple(range(local.regions)))
-                fill_jacobian(local, sides, weights[touched], root, block)
-            self._blocks.append((touched, block.reshape(-1, local.size)))
-        values = np.concatenate([(block.T @ block).ravel() for _, block in self._blocks])
-        cells = np.hstack([np.reshape(np.meshgrid(touched, touched), (2, -1)) for touched, _ in self._blocks])
-        self.gram = coo_array((values, tuple(cells)), (self._size, self._size)).tocsc()
+    def _jacobian(self, network: Network, batch: Batch, root: np.ndarray, weights: np.ndarray) -> dict[int, np.ndarray]:
+        """By part, through a network that has only the batch's regions."""
+        regions = list(dict.fromkeys(batch.regions))
+        local = dataclasses.replace(network, regions=len(regions))
+        positions, own = np.arange(local.size), np.empty(local.size)
+        columns = {
+            region: np.concatenate([each.ravel() for each in local.matrices(positions, index)])
+            for index, region in enumerate(regions)
+        }
+        columns |= {network.regions: positions[local.parameters :]} if network.unknowns else {}
+        for part, at in columns.items():
+            own[at] = weights[self._parts[part]]
+        rows = np.zeros((batch.residuals, batch.points, local.size))
+        with np.errstate(all="ignore"):
+            fill_jacobian(
+                local, dataclasses.replace(batch, regions=tuple(map(regions.index, batch.regions))), own, root, rows
+            )
+        return {part: rows.reshape(-1, local.size).take(at, axis=1) for part, at in columns.items()}
 
     def solver(self, damping: float) -> Solver:
-        from scipy.sparse import eye_array
-        from scipy.sparse.linalg import splu
+        """Cholesky's method by blocks, each time on the part with the fewest neighbours."""
+        from scipy.linalg import cholesky
+        from scipy.linalg.lapack import dtrtri
 
-        damped = self.gram + damping * eye_array(self._size, format="csc")
-        try:
-            factor = splu(damped, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        except RuntimeError as error:
-            raise np.linalg.LinAlgError(error) from error
-        return lambda target: -factor.solve(self._pulled_back(target))
+        left, steps = {part: dict(blocks) for part, blocks in self._gram.items()}, []
+        while left:
+            blocks = left.pop(part := min(left, key=lambda each: len(left[each])))
+            diagonal = blocks.pop(part) + damping * np.eye(len(self._parts[part]))
+            inverse = dtrtri(cholesky(diagonal, lower=True, check_finite=False), lower=True)[0]
+            panel = {other: inverse @ block for other, block in blocks.items()}
+            for row, column in itertools.combinations_with_replacement(panel, 2):
+                left[row][column] = left[row].get(column, 0) - panel[row].T @ panel[column]
+                left[column][row] = left[row][column].T
+            for other in panel:
+                del left[other][part]
+            steps.append((part, inverse, panel))
 
-    def _pulled_back(self, target: np.ndarray) -> np.ndarray:
-        total = np.zeros(self._size)
-        parts = np.split(target, np.cumsum([len(block) for _, block in self._blocks]))
-        for (touched, block), part in zip(self._blocks, parts):
-            np.add.at(total, touched, part @ block)
-        return total
+        def solve(target: np.ndarray) -> np.ndarray:
+            values = [np.zeros(len(at)) for at in self._parts]
+            rows = np.cumsum([len(next(iter(each.values()))) for each in self._jacobians])
+            for jacobian, share in zip(self._jacobians, np.split(target, rows)):
+                for part, block in jacobian.items():
+                    values[part] -= share @ block
+            for part, inverse, panel in steps:
+                values[part] = inverse @ values[part]
+                for other, block in panel.items():
+                    values[other] -= values[part] @ block
+            for part, inverse, panel in reversed(steps):
+                values[part] = (values[part] - sum(block @ values[other] for other, block in panel.items())) @ inverse
+            step = np.empty(sum(map(len, values)))
+            step[np.concatenate(self._parts)] = np.concatenate(values)
+            return step
+
+        return solve

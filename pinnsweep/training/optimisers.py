@@ -27,7 +27,7 @@ def gauss_newton(objective: Objective, weights: np.ndarray, memory: dict[str, An
     loss = residuals @ residuals
     while 0 < loss < np.inf:
         system = linearised(objective, weights)
-        if not 0 < (largest := system.gram.diagonal().max()) < np.inf:
+        if not 0 < (largest := system.largest) < np.inf:
             return
         for _ in range(30):
             damping = memory["damping"] = max(memory.get("damping", 1e-3 * largest), 1e-15 * largest)

@@ -155,9 +155,9 @@ def key(problem="biot", seed=0, **settings):
 
 def test_golden_keys(tmp_path):
     """If these change, every user's stored runs are trained again."""
-    assert fingerprint(tmp_path) == "42c64dde093a4197"
-    assert key() == "51f516bb80a02a4c"
-    assert key(seed=2, layers=12, width=40, w_u=1e-2, dtype="float64") == "eee1b5bacebce093"
+    assert fingerprint(tmp_path) == "c12b4d4d61824cb8"
+    assert key() == "2cb91afee9471368"
+    assert key(seed=2, layers=12, width=40, w_u=1e-2, dtype="float64") == "b4eaafe7401dd118"
 
 
 def test_a_key_follows_what_changes_training():
