@@ -7,8 +7,7 @@ import numpy as np
 
 from benchmarks.shapes import EPOCHS, PAPER, Shape, find, unscaled_trainer
 from benchmarks.timing import seconds_per_call, with_scoring
-from pinnsweep.models.adam import adam_schedule
-from pinnsweep.training.adam_phase import AdamPhase
+from pinnsweep.training.descent import Descent
 from pinnsweep.training.pack import Pack
 from pinnsweep.training.trainer import Trainer
 
@@ -20,10 +19,10 @@ def rate(name, device, runs=None, dtype="float32", budget=1.0):
     trainer, rates = unscaled_trainer(formulation, device), []
     for pack in shape.packs(formulation, runs, dtype=dtype):
         whole = Pack(pack, 0, EPOCHS)
-        training = AdamPhase(trainer.maker, whole, device, trainer.journal(whole))
+        training = Descent(trainer.maker, whole, device, trainer.journal(whole))
 
         def steps(count, training=training, runs=len(pack)):  # noqa: B008
-            training.executor.advance(adam_schedule(np.full((count, runs), 1e-3), 0), np.ones(runs, bool))
+            training.optimiser.advance(training.executor, 0, count, np.ones(runs, bool))
 
         def scorings(count, training=training):
             for _ in range(count):

@@ -12,9 +12,10 @@ import psutil
 
 from benchmarks.shapes import find, unscaled_trainer
 from benchmarks.timing import seconds_per_call, with_scoring
-from pinnsweep.models.batch import HeadInputs
-from pinnsweep.training.resampling import training_batches
-from pinnsweep.training.view import network_for
+from pinnsweep.losses.points import TrainingPoints
+from pinnsweep.losses.scoring import scorings
+from pinnsweep.models.base import network_for
+from pinnsweep.models.fields import PointValues
 
 ACTIVATIONS = {"tanh": jnp.tanh, "sin": jnp.sin, "silu": jax.nn.silu}
 
@@ -46,7 +47,8 @@ def residuals(network, batch, parameters, data):
         streams = streams_of(functools.partial(net, region), x, batch.streams)
         return [{stream: y[:, field] for stream, y in streams.items()} for field in range(network.outputs)]
 
-    return batch.head(HeadInputs(list(map(side, batch.regions, data["x"])), parameters["unknowns"], data["values"]))
+    values = dict(zip([*batch.columns, *batch.constants, *batch.scalars], data["values"]))
+    return batch.residuals_at(PointValues(list(map(side, batch.regions, data["x"])), parameters["unknowns"], values))
 
 
 def initial_parameters(network, runs):
@@ -64,15 +66,18 @@ def initial_parameters(network, runs):
 
 def on_device(batch):
     values = {name: column[batch.draw] for name, column in {**batch.columns, **batch.constants}.items()}
-    data = {"x": list(batch.inputs[batch.draw].transpose(1, 0, 3, 2)), "values": values | dict(batch.scalars)}
+    data = {
+        "x": list(batch.inputs[batch.draw].transpose(1, 0, 3, 2)),
+        "values": [*values.values(), *batch.scalars.values()],
+    }
     return jax.tree.map(lambda array: jnp.asarray(array, jnp.float32), data)
 
 
 def time_pack(maker, runs, over_runs, budget):
-    network, trained = network_for(maker.frame, runs[0].config), [batch for _, batch in training_batches(maker, runs)]
-    scorings = [each.batch for each in maker.scoring(runs)] if maker.formulation.scored else []
+    network, trained = network_for(maker.outline, runs[0].config), TrainingPoints(maker, runs).drawn()
+    scored = [each.batch for each in scorings(maker, runs)]
     layers, adam = initial_parameters(network, runs), optax.adam(1e-3)
-    data, exact = list(map(on_device, trained)), list(map(on_device, scorings))
+    data, exact = list(map(on_device, trained)), list(map(on_device, scored))
 
     def loss(layers, data):
         pairs = zip(trained, data)
@@ -88,7 +93,7 @@ def time_pack(maker, runs, over_runs, budget):
         return jax.lax.fori_loop(0, count, step, state)
 
     def score_one(layers, data):
-        errors = [error for batch, each in zip(scorings, data) for error in residuals(network, batch, layers, each)]
+        errors = [error for batch, each in zip(scored, data) for error in residuals(network, batch, layers, each)]
         return [((error**2).mean(), abs(error).max()) for error in errors]
 
     state, started = (layers, jax.vmap(adam.init)(layers)), time.perf_counter()

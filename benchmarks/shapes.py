@@ -4,15 +4,14 @@ import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pinnsweep.losses.building import BatchMaker
+from pinnsweep.models.scaling import Scaling
 from pinnsweep.problems.formulation import Formulation
-from pinnsweep.problems.geometry import is_volume
 from pinnsweep.problems.loading import BUNDLED, load_problem
-from pinnsweep.search.evidence import read_evidence
+from pinnsweep.search.observations import read_evidence
 from pinnsweep.search.section import Section
-from pinnsweep.training.batches import BatchMaker
-from pinnsweep.training.pack import Run
+from pinnsweep.settings import Run
 from pinnsweep.training.trainer import Trainer
-from pinnsweep.training.view import Scaling
 
 EPOCHS, SCORINGS = 25_000, 51  # the paper's, which set the share of scoring in every figure
 EVIDENCE = {
@@ -47,7 +46,7 @@ class Shape:
 
     def settings(self, formulation):
         points = {
-            f"points_{term.name}": self.points for term in formulation.terms if term.place and is_volume(term.place)
+            f"points_{term.name}": self.points for term in formulation.terms if term.place and term.place.is_volume
         }
         sides = {"points_top": 50, "points_bottom": 50} if "points_top" in formulation.catalog else {}
         return {"scaling": "none", "activation": self.activation, **points, **sides}

@@ -8,10 +8,10 @@ from scipy.stats import spearmanr
 from benchmarks.jobs import run_job
 from benchmarks.printing import header, row
 from benchmarks.searches import AFFINE, SMALL
+from pinnsweep.diagnosis.pilot import find_scaling
 from pinnsweep.problems.formulation import Case
 from pinnsweep.search.sweep import load_sweep
 from pinnsweep.search.sweepfile import bundled_sweeps, parse_yaml_file
-from pinnsweep.training.pilot import find_scaling
 
 ERRORS = ("l2", "l2_u", "l2_p")
 CASES = {

@@ -122,8 +122,8 @@ def sweep(options):
 def overhead(options):
     """The paper's grid with 51 log points a run, and next to no training."""
     from benchmarks.jobs import CLI, run_job, timed
+    from pinnsweep.scheduling.ray.pool import private_ray_environment
     from pinnsweep.search.sweepfile import bundled_sweeps, parse_yaml_file
-    from pinnsweep.search.workers.pool import private_ray_environment
 
     grid = parse_yaml_file(bundled_sweeps()["afpinn-grid"]) | {"name": "bench"}
     grid["settings"] |= {"layers": 1, "width": 2, "epochs": SCORINGS - 1, "log_every": 1}

@@ -8,7 +8,7 @@ import sys
 import time
 
 from benchmarks.shapes import EPOCHS, SCORINGS
-from pinnsweep.tracking.processes import QUIET_MLFLOW
+from pinnsweep.processes import QUIET_MLFLOW
 
 
 def seconds_per_call(call, budget=1.0):

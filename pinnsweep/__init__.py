@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from pinnsweep.api.reproducing import reproduce
     from pinnsweep.api.results import report, status, table
     from pinnsweep.api.running import run
+    from pinnsweep.models.model import load_model
     from pinnsweep.problems.problem import Problem
     from pinnsweep.problems.unknown import Unknown
-    from pinnsweep.training.model import load_model
 
 __all__ = [
     "InputError",
@@ -51,7 +51,7 @@ _HOMES = {
     "model": "api.predicting",
     "predict": "api.predicting",
     "estimate": "api.estimating",
-    "load_model": "training.model",
+    "load_model": "models.model",
     "reference": "api.catalogue",
     "report": "api.results",
     "reproduce": "api.reproducing",

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 class InputError(ValueError):
@@ -22,6 +23,12 @@ def unknown_name(kind: str, name: object, valid: Iterable[str], meant: str | Non
     nearest = difflib.get_close_matches(meant or str(name).lower(), by_lower_case, n=1, cutoff=0.4)
     hint = f"; did you mean '{by_lower_case[nearest[0]]}'?" if nearest else "."
     return InputError(f"unknown {kind} '{name}'{hint} Valid: {', '.join(names) or 'none'}")
+
+
+def require_known(kind: str, names: Iterable[Any], valid: Iterable[str]) -> None:
+    known = list(valid)
+    if strangers := [name for name in names if name not in known]:
+        raise unknown_name(kind, strangers[0], known)
 
 
 @contextmanager

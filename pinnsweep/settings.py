@@ -9,10 +9,21 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from pinnsweep.errors import InputError, unknown_name
+from pinnsweep.parts import FINISHES, NETWORKS, OPTIMISERS
 
 Config = Mapping[str, Any]
 
 AUTO = "auto"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One config, trained with one seed."""
+
+    key: str
+    config: Config
+    seed: int
+    parent: str = ""  # the key of the run that this one polishes
 
 
 @dataclass(frozen=True)
@@ -69,8 +80,8 @@ def _choice(name: str, help: str, *choices: str, **details: Any) -> Setting:
 
 
 _POSITIVE = (0, math.inf)
-FINISHES = ("none", "gauss-newton", "broyden", "lbfgs", "slsqp")
-SETTINGS = (
+_DECLARED = (
+    _choice("network", "The kind of network.", *NETWORKS, neutral=next(iter(NETWORKS))),
     Setting("layers", int, 3, "Hidden layers.", bounds=(1, 256)),
     Setting("width", int, 24, "Neurons in each hidden layer.", bounds=(1, 4096)),
     _choice("activation", "Activation of the hidden layers.", "tanh", "sin", "silu"),
@@ -93,10 +104,11 @@ SETTINGS = (
         needs="regions",
     ),
     _choice("constraints", "`soft` ignores the problem's transforms.", "hard", "soft", needs="transforms"),
+    _choice("optimiser", "What trains a run before any finish.", *OPTIMISERS, neutral=next(iter(OPTIMISERS))),
     Setting("epochs", int, 5000, "Full-batch Adam steps.", bounds=(0, 100_000_000)),
     _numeric("lr", 1e-3, "Adam's learning rate.", bounds=_POSITIVE),
     _numeric("lr_decay", 1.0, "The last rate over the first; it falls exponentially.", bounds=(0, 1), neutral=1.0),
-    _choice("finish", "A float64 optimiser that follows Adam.", *FINISHES, neutral="none"),
+    _choice("finish", "A float64 optimiser that follows Adam.", "none", *FINISHES, neutral="none"),
     Setting(
         "finish_steps",
         int,
@@ -188,6 +200,7 @@ SETTINGS = (
     ),
     _choice("executor", "`torch` bypasses the compiled kernels.", AUTO, "torch", keyed=False),
 )
+SETTINGS = tuple(each for each in _DECLARED if each.kind is not str or len(each.choices) > 1)  # one choice is none
 
 # What other libraries call them.
 _ELSEWHERE = {
@@ -224,8 +237,8 @@ class Catalog(Mapping[str, Setting]):
 
     def find(self, name: Any) -> Setting:
         if name not in self._settings:
-            for setting in (setting for setting in SETTINGS if setting.name == name and setting.needs):
-                raise InputError(f"the setting '{name}' needs {setting.needs}, and this sweep has none")
+            if needs := next((setting.needs for setting in SETTINGS if setting.name == name), ""):
+                raise InputError(f"the setting '{name}' needs {needs}, and this sweep has none")
             raise unknown_name("setting", name, self._settings, _ELSEWHERE.get(name))
         return self._settings[name]
 
@@ -255,27 +268,9 @@ def values_of(config: Config, names: Iterable[str]) -> tuple[Any, ...]:
     return tuple(config[name] for name in names)
 
 
-def finish_steps(config: Config) -> int:
-    if config["finish"] == "none":
-        return 0
-    return (
-        config["finish_steps"]
-        if config["finish_steps"] != AUTO
-        else 200
-        if config["finish"] == "gauss-newton"
-        else 2000
-    )
-
-
-def resampling(config: Config, finishing: bool) -> str:
-    if config["resample"] != AUTO:
-        return config["resample"]
-    return "residual" if finishing and config["finish"] in ("broyden", "gauss-newton") else "none"
-
-
-def last_epoch(config: Config) -> int:
-    """A finish's iterations count as epochs after Adam's."""
-    return config["epochs"] + finish_steps(config)
+def choice_of(config: Config, name: str, choices: Iterable[str]) -> str:
+    """A config that was stored before the setting had a second choice takes the first."""
+    return config.get(name) or next(iter(choices))
 
 
 def sortable(values: Iterable[Any]) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@ import os
 import torch
 from hypothesis import HealthCheck, settings
 
-from pinnsweep.tracking.processes import QUIET_MLFLOW
+from pinnsweep.processes import QUIET_MLFLOW
 
 os.environ.update(QUIET_MLFLOW)  # the tests read MLflow's database with its own client
 os.environ.pop("MLFLOW_TRACKING_URI", None)

@@ -14,8 +14,8 @@ from nodes import kill_tree
 
 import pinnsweep
 from pinnsweep.api.browsing import _is_listening
+from pinnsweep.store.folder import Store
 from pinnsweep.tracking.mirror import ui_command
-from pinnsweep.tracking.store import Store
 
 PROBLEM = """
 import sys

@@ -12,11 +12,11 @@ from urllib.parse import quote
 import pytest
 from pilots import quick_pilot
 
-from pinnsweep.search.driver import Driver
-from pinnsweep.search.progress import Display
+from pinnsweep.scheduling.driver import Driver
+from pinnsweep.scheduling.progress import Display
+from pinnsweep.scheduling.worker import Worker
 from pinnsweep.search.sweep import load_sweep
-from pinnsweep.search.workers.worker import Worker
-from pinnsweep.tracking.store import Store
+from pinnsweep.store.folder import Store
 
 TINY = {"layers": 2, "width": 6, "epochs": 20, "log_every": 10}
 TINY_BIOT = (
@@ -42,7 +42,7 @@ class InlinePool:
         self.worker, self.workers = Worker(formulation, "cpu"), workers
         self.jobs, self.events = [], deque()
 
-    def start(self):
+    def expect(self, flops):
         pass
 
     def slots(self):
@@ -64,7 +64,7 @@ def run_inline(source, store, overrides=None, pool_class=InlinePool, deadline=ma
     """Fills the ledger, and returns the pool, which knows what was trained."""
     sweep = load_sweep(source, overrides, Store(store))
     pool = pool_class(sweep.formulation)
-    with Store(store).write(sweep.name) as ledger, mock.patch("pinnsweep.search.cases.find_scaling", quick_pilot):
+    with Store(store).write(sweep.name) as ledger, mock.patch("pinnsweep.scheduling.cases.find_scaling", quick_pilot):
         ledger.begin(sweep.record(), sweep.sources())
         Driver(sweep, ledger, pool, Display(sweep.name, "", 0, False), deadline).run()
     return pool

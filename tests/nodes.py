@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from pinnsweep.search.workers.pool import private_ray_environment
+from pinnsweep.scheduling.ray.pool import private_ray_environment
 
 
 class Nodes:

@@ -3,10 +3,10 @@
 import numpy as np
 from helpers import InlinePool, run_inline
 
+from pinnsweep.losses.metrics import metric_names
+from pinnsweep.scheduling.messages import Report
 from pinnsweep.search.sweep import load_sweep
-from pinnsweep.search.workers.messages import Report
-from pinnsweep.tracking.store import Store
-from pinnsweep.training.metrics import metric_names
+from pinnsweep.store.folder import Store
 from pinnsweep.training.pack import Progress, Segment
 
 
@@ -20,7 +20,7 @@ def run_synthetic(sweep, store, error):
         values = np.array([error(run.config, run.seed, epoch) for epoch in epochs], float)
         outcome = "diverged" if np.isnan(values[-1]) else "finished" if stop == run.config["epochs"] else "paused"
         return Segment(
-            run, start, stop, outcome, "", epochs, dict.fromkeys(names, values), np.zeros(1), np.zeros((2, 1))
+            run, start, stop, outcome, "", epochs, dict.fromkeys(names, values), np.zeros(1), {"mean": np.zeros(1)}
         )
 
     class Synthetic(InlinePool):

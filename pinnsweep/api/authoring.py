@@ -7,14 +7,15 @@ from string import Template
 from typing import TYPE_CHECKING, Any
 
 from pinnsweep.errors import InputError
+from pinnsweep.losses.groups import training_groups
+from pinnsweep.models.base import network_for
+from pinnsweep.models.scaling import affine_layer
 from pinnsweep.problems.checks import describe_mismatch, exact_mismatches
 from pinnsweep.problems.formulation import Case
 from pinnsweep.problems.terms import Term
-from pinnsweep.search.cases import pilot_on_one_thread
+from pinnsweep.scheduling.cases import pilot_on_one_thread
 from pinnsweep.search.sweep import load_sweep
-from pinnsweep.tracking.store import Store, parse_sweep_name
-from pinnsweep.training.batches import reference_of, training_groups
-from pinnsweep.training.view import affine_layer, network_for
+from pinnsweep.store.folder import Store, parse_sweep_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,8 +27,8 @@ def init(name: str | Path) -> list[Path]:
     """Write NAME.py and NAME.yaml, which run as they are."""
     stem = parse_sweep_name(Path(name).name.removesuffix(".py").removesuffix(".yaml"))
     paths = {Path(name).with_name(stem + suffix): _TEMPLATES / f"problem{suffix}.txt" for suffix in (".py", ".yaml")}
-    for path in (path for path in paths if path.exists()):
-        raise InputError(f"{path} exists already")
+    if taken := [path for path in paths if path.exists()]:
+        raise InputError(f"{taken[0]} exists already")
     for path, template in paths.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(Template(template.read_text(encoding="utf-8")).substitute(name=stem), encoding="utf-8")
@@ -53,8 +54,8 @@ def check(
     import pandas as pd
 
     formulation, config = resolved.formulation, resolved.stages[0].typical_configs()[0]
-    frame, case = formulation.frame, Case.of(config)
-    reference_of(formulation, dict(case.constants))
+    outline, case = formulation.outline, Case.of(config)
+    formulation.reference(dict(case.constants))
     scaling, mismatches = pilot_on_one_thread(formulation, case), list(exact_mismatches(formulation, case))
     shares = {term: share for term, share, _ in mismatches}
 
@@ -70,13 +71,13 @@ def check(
         }
         return described | ({"exact_residual": shares.get(term, float("nan"))} if shares else {})
 
-    affine = affine_layer(frame, config, scaling)
-    fields = [(name[2:].rstrip("."), w, affine[f"b{name[1:]}"]) for name, w in affine.items() if name[0] == "w"]
-    unknowns = [(name, config[f"guess.{name}"], scaling.unknowns[name]) for name in frame.unknowns]
+    affine = affine_layer(outline, config, scaling)
+    fields = [(key.setting[2:], w, affine[key._replace(kind="b")]) for key, w in affine.items() if key.kind == "w"]
+    unknowns = [(name, config[f"guess.{name}"], scaling.unknowns[name]) for name in outline.unknowns]
     return Checked(
         name=resolved.name,
         runs=sum(stage.runs for stage in resolved.stages),
-        parameters=network_for(frame, config).parameters,
+        parameters=network_for(outline, config).parameters,
         terms=pd.DataFrame(
             [row(term, group.count) for group in training_groups(formulation, config) for term in group.terms]
         ),

@@ -12,8 +12,9 @@ from urllib.parse import urlencode
 import psutil
 
 from pinnsweep.errors import InputError, SweepError
-from pinnsweep.tracking.mirror import Mirror, mlflow_name, ui_command
-from pinnsweep.tracking.store import Store
+from pinnsweep.store.folder import Store
+from pinnsweep.tracking.experiment import mlflow_name
+from pinnsweep.tracking.mirror import Mirror, ui_command
 from pinnsweep.waiting import announced
 
 _SECONDS_TO_STOP = 3
@@ -32,7 +33,7 @@ def _links(store: Store, root: str) -> list[str]:
     for name in filter(experiments.__contains__, store.names()):
         order = {}
         with contextlib.suppress(InputError, SweepError):  # one sweep that cannot be read hides no other
-            objective = mlflow_name(store.read(name).plan.sweep["objective"])
+            objective = mlflow_name(store.read(name).plan.sweep.objective)
             order = {"orderByKey": f"metrics.`{objective}`", "orderByAsc": "true"}
         query = urlencode({"workflowType": "machine_learning", "compareRunsMode": "CHART"} | order)
         links.append(f"  {name}: {root}/#/experiments/{experiments[name]}/runs?{query}")

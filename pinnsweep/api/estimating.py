@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pinnsweep.allowance import usable_cores
+from pinnsweep.losses.metrics import metric_names
 from pinnsweep.search.stages.base import Stage
 from pinnsweep.search.sweep import Sweep, load_sweep
-from pinnsweep.search.workers.allowance import usable_cores
-from pinnsweep.settings import Config, values_of
-from pinnsweep.tracking.ledger import Ledger
-from pinnsweep.tracking.store import Store
-from pinnsweep.training.adam_phase import AdamPhase
+from pinnsweep.settings import Config, Run, values_of
+from pinnsweep.store.folder import Store
+from pinnsweep.store.ledger import Ledger
 from pinnsweep.training.cost import cost_of
+from pinnsweep.training.descent import Descent
 from pinnsweep.training.finishing import Finishing
-from pinnsweep.training.metrics import metric_names
-from pinnsweep.training.pack import Pack, Run
+from pinnsweep.training.pack import Pack
 from pinnsweep.training.trainer import Trainer
 
 _GPU_PACK = 256
@@ -83,9 +83,11 @@ class _Meter:
         if shape not in self._timings:
             self._timings[shape] = self._time(config, runs)
         step, scoring, finish_step = self._timings[shape]
-        adam = min(stop, config["epochs"]) - start
-        log_points = 1 + adam / config["log_every"] + 10 * (stop > config["epochs"])
-        seconds = adam * step + (stop - start - adam) * finish_step + log_points * scoring + _MLFLOW_SECONDS_PER_RUN
+        descent = min(stop, config["epochs"]) - start
+        log_points = 1 + descent / config["log_every"] + 10 * (stop > config["epochs"])
+        seconds = (
+            descent * step + (stop - start - descent) * finish_step + log_points * scoring + _MLFLOW_SECONDS_PER_RUN
+        )
         history = log_points * len(metric_names(self._formulation)) * (8 + _MLFLOW_BYTES_PER_VALUE)
         size = cost_of(self._formulation, config).weight_bytes + _MLFLOW_BYTES_PER_RUN + history
         return runs * (stop - start), runs * seconds, runs * size
@@ -99,15 +101,15 @@ class _Meter:
         endless = {**config, "epochs": 10**8, "log_every": 10**8, "finish_steps": 10**7, "resample_every": 10**8}
         pack = Pack((Run("", endless, 0),) * size, 0, 10**8)
         journal = trainer.journal(pack)
-        adam = AdamPhase(trainer.maker, pack, trainer.device, journal)
+        descent = Descent(trainer.maker, pack, trainer.device, journal)
         for _ in range(3):  # these compile, and find the pace
-            adam.advance(_TIMED_SECONDS / 3)
-        first = adam.epoch
-        step = timeit.timeit(lambda: adam.advance(_TIMED_SECONDS), number=1) / (adam.epoch - first) / size
-        scoring = timeit.timeit(adam.measure, number=1) / size
+            descent.advance(_TIMED_SECONDS / 3)
+        first = descent.epoch
+        step = timeit.timeit(lambda: descent.advance(_TIMED_SECONDS), number=1) / (descent.epoch - first) / size
+        scoring = timeit.timeit(descent.measure, number=1) / size
         if config["finish"] == "none":
             return step, scoring, 0.0
-        adam.hand_over()
+        descent.hand_over()
         iterations = Finishing(trainer.maker, pack.runs[0], journal, 0).iterate()
         next(iterations, None)
         return step, scoring, timeit.timeit(lambda: next(iterations, None), number=5) / 5

@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from pinnsweep.api.results import open_ledger
-from pinnsweep.errors import InputError, unknown_name
+from pinnsweep.errors import InputError, require_known
+from pinnsweep.models.model import Model
 from pinnsweep.reports.formats import describe
 from pinnsweep.reports.selection import Selection
 from pinnsweep.search.pointfiles import read_samples
-from pinnsweep.training.model import Model
 
 
 def model(
@@ -29,8 +29,7 @@ def model(
         if matches[0].status not in ("finished", "pruned"):
             raise InputError(f"the run {matches[0].run.key} is {matches[0].status}")
         return selection.ledger.model(matches[0].run)
-    for key in (key for key in set or {} if key not in selection.sweep["cases"]):
-        raise unknown_name("setting of a case", key, selection.sweep["cases"])
+    require_known("setting of a case", set or {}, selection.sweep.cases)
     winners = [
         best for best, *_ in selection.cases if all(best.config[key] == value for key, value in (set or {}).items())
     ]
@@ -50,11 +49,11 @@ def model(
 def predict(name: str, at: Any, **choice: Any) -> pd.DataFrame:
     """The fields and observables at some points: a file, a DataFrame or a dict. The keywords are `model`'s."""
     trained = model(name, **choice)
-    if left_out := [each for each, program in trained.frame.observables.items() if program is None]:
+    if left_out := [each for each, program in trained.outline.observables.items() if program is None]:
         warnings.warn(
             f"{', '.join(left_out)}: left out, since only the problem's own code can evaluate it", stacklevel=2
         )
-    points = dict(zip(trained.frame.domain, read_samples(at, trained.frame.domain).points))
+    points = dict(zip(trained.outline.domain, read_samples(at, trained.outline.domain).points))
     return pd.DataFrame(points | trained(**points))
 
 
@@ -63,7 +62,7 @@ def export(name: str, output: str | Path, **choice: Any) -> Path:
     trained, path = model(name, **choice), Path(output)
     if path.suffix.lower() in (".onnx", ".h5", ".npz", ".safetensors"):
         raise InputError(f"{path}: the file is a torch.export program; name it {path.with_suffix('.pt2').name}")
-    from pinnsweep.training.exporting import export_model  # torch is slow to load
+    from pinnsweep.models.exporting import export_model
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pinnsweep.api.results import report
 from pinnsweep.api.running import run
-from pinnsweep.errors import SweepError, unknown_name
+from pinnsweep.errors import SweepError, require_known, unknown_name
 from pinnsweep.search.sweep import load_sweep
 from pinnsweep.search.sweepfile import bundled_sweeps, parse_yaml_file
 from pinnsweep.waiting import announced
@@ -42,8 +42,7 @@ def sweeps_of(paper: str, overrides: Mapping[str, Any] | None) -> dict[str, dict
     sweeps = {name: parse_yaml_file(bundled_sweeps()[name]) for name in PAPERS[paper]}
     known = {name: ["seeds", "objective", *load_sweep(sweep).context.catalog] for name, sweep in sweeps.items()}
     valid = dict.fromkeys(key for keys in known.values() for key in keys)
-    for key in set(overrides or ()) - set(valid):
-        raise unknown_name("setting", key, valid)
+    require_known("setting", overrides or (), valid)
     chosen = {name: {key: value for key, value in (overrides or {}).items() if key in known[name]} for name in sweeps}
     for name, sweep in sweeps.items():
         load_sweep(sweep, chosen[name])

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from pinnsweep.errors import InputError, unknown_name
+from pinnsweep.errors import InputError, require_known, unknown_name
 from pinnsweep.reports import comparisons, tables
 from pinnsweep.reports.estimates import estimates
 from pinnsweep.reports.selection import Selection
-from pinnsweep.tracking.ledger import STATUSES, Ledger
-from pinnsweep.tracking.store import Store
+from pinnsweep.store.folder import Store
+from pinnsweep.store.ledger import STATUSES, Ledger
 
 # Each with the options that it takes.
 _TABLES: dict[str, tuple[Callable[..., pd.DataFrame], tuple[str, ...]]] = {
@@ -57,11 +57,10 @@ def table(
     given: dict[str, Any] = {
         option: value for option, value in {"top": top, "metrics": metrics, "below": below}.items() if value
     }
-    for option in given.keys() - set(accepted):
-        raise InputError(f"the table `{kind}` has no option `{option}`")
+    if misplaced := given.keys() - set(accepted):
+        raise InputError(f"the table `{kind}` has no option `{min(misplaced)}`")
     selection = Selection(open_ledger(store, name), stage)
-    for metric in set(metrics) - set(selection.sweep["metrics"]):
-        raise unknown_name("metric", metric, selection.sweep["metrics"])
+    require_known("metric", metrics, selection.sweep.metrics)
     return build(selection, **given)
 
 
@@ -82,16 +81,16 @@ def status(name: str | None = None, *, store: str | Path = "mlruns") -> pd.DataF
     place, rows = Store(store), []
     for sweep in place.names() if name is None else [name]:
         ledger = open_ledger(store, sweep)
-        objective, running = ledger.plan.sweep["objective"], place.is_running(sweep)
-        for stage in ledger.plan.sweep["stages"]:
-            selection = Selection(ledger, stage["name"])
+        objective, running = ledger.plan.sweep.objective, place.is_running(sweep)
+        for stage in ledger.plan.sweep.stages:
+            selection = Selection(ledger, stage.name)
             counts = Counter(result.status for result in selection.results)
-            is_done = stage["name"] in ledger.plan.completed() and not counts["failed"] + counts["unfinished"]
+            is_done = stage.name in ledger.plan.completed() and not counts["failed"] + counts["unfinished"]
             if not is_done:
-                counts["unfinished"] += max(0, stage["runs"] - len(selection.results))
+                counts["unfinished"] += max(0, stage.runs - len(selection.results))
             cases = selection.cases
             rows.append(
-                [sweep, stage["name"], "done" if is_done else "running" if running else "stopped"]
+                [sweep, stage.name, "done" if is_done else "running" if running else "stopped"]
                 + [counts[each] for each in STATUSES]
                 + [objective, cases[0][0].mean if len(cases) == 1 else float("nan")]
             )

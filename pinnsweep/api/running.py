@@ -10,25 +10,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pinnsweep.allowance import usable_cores, usable_memory
 from pinnsweep.errors import InputError, located
+from pinnsweep.models.model import Model
 from pinnsweep.problems.checks import describe_mismatch, exact_mismatches
 from pinnsweep.problems.formulation import Case
-from pinnsweep.search.driver import Driver
-from pinnsweep.search.progress import Display
+from pinnsweep.scheduling.driver import Driver
+from pinnsweep.scheduling.local import GrowingPool, LocalPool
+from pinnsweep.scheduling.progress import Display
+from pinnsweep.scheduling.ray.pool import Cluster, RayPool
+from pinnsweep.scheduling.ray.shipping import ship
 from pinnsweep.search.section import duration
 from pinnsweep.search.sweep import Sweep, load_sweep
-from pinnsweep.search.workers.allowance import usable_cores, usable_memory
-from pinnsweep.search.workers.pool import Cluster, RayPool
-from pinnsweep.search.workers.shipping import ship
-from pinnsweep.tracking.mirror import Mirror, without_credentials
-from pinnsweep.tracking.origin import claim_origin
-from pinnsweep.tracking.store import Store
-from pinnsweep.tracking.summary import remove_stale_summary
-from pinnsweep.training.model import Model
+from pinnsweep.store.folder import Store
+from pinnsweep.store.origin import claim_origin
+from pinnsweep.store.summary import remove_stale_summary
+from pinnsweep.tracking.mirror import Mirror
+from pinnsweep.tracking.writer import without_credentials
 from pinnsweep.waiting import announced
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_PRIVATE_RAY = "local"  # as an address: a private Ray, however small the job
 
 
 @dataclass(frozen=True)
@@ -65,11 +69,11 @@ def run(
 ) -> Summary:
     """Train whatever the store lacks of a sweep: a file, a bundled name, or a dict with a file's keys.
 
-    `set` fixes settings, or `name`, `seeds` or `objective`. With no `address`, a private Ray starts and stops
-    with the call. `cpus` and `gpus` limit the workers.
+    `set` fixes settings, or `name`, `seeds` or `objective`. With no `address`, a small job is trained in this
+    process, and for any other a private Ray starts and stops with the call. `cpus` and `gpus` limit the workers.
     """
     started, place = time.monotonic(), Store(store)
-    if cpus == 0 and (gpus == 0 or not (gpus or address)):
+    if cpus == 0 and (gpus == 0 or not (gpus or address not in (None, _PRIVATE_RAY))):
         raise InputError("--cpus 0 leaves no worker")
     with located("--time-limit"):
         limit = None if time_limit is None else duration(time_limit)
@@ -79,7 +83,7 @@ def run(
             "and pass `--address auto`, or send the command there with `ray job submit`"
         )
     with announced("Reading the sweep and checking its problem", progress):
-        resolved = load_sweep(sweep, set, place, math.inf if address else None)
+        resolved = load_sweep(sweep, set, place, None if address in (None, _PRIVATE_RAY) else math.inf)
         warnings = _faults_of_exact_solution(resolved)
     limit, name = limit or resolved.time_limit or math.inf, resolved.name
     end = started + limit - min(3, 0.1 * limit)  # Python's own start and end count too
@@ -91,9 +95,8 @@ def run(
             display.note(f"Reading {', '.join(samples.values)}; the columns {', '.join(samples.ignored)} are ignored")
     if uri := tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"):
         display.note(f"Logging to MLflow at {without_credentials(uri)}")
-    shipment = ship(resolved.formulation, [*resolved.loaded.files, *resolved.data_files] if address else None)
-    cluster = Cluster(address, cpus if address else _private_cores(resolved, cpus, display), gpus)
-    pool = RayPool(shipment, cluster, place.sweep_folder(name) / "ray.log")
+    on_cluster = address not in (None, _PRIVATE_RAY)
+    shipment = ship(resolved.formulation, [*resolved.loaded.files, *resolved.data_files] if on_cluster else None)
     with contextlib.ExitStack() as stack:
         with display.step("Checking the store"):
             ledger = stack.enter_context(place.write(name))
@@ -103,7 +106,15 @@ def run(
         for path in ledger.damaged:
             display.note(f"{path} is damaged; those of its runs that the sweep needs are trained again")
         mirror = stack.enter_context(Mirror(place, name, uri))
-        with pool, contextlib.closing(display):
+        with contextlib.ExitStack() as training, contextlib.closing(display):
+
+            def start_ray() -> RayPool:
+                mirror.follow()
+                cores = cpus if on_cluster else _private_cores(resolved, cpus, display)
+                cluster = Cluster(address if on_cluster else None, cores, gpus)
+                return training.enter_context(RayPool(shipment, cluster, place.sweep_folder(name) / "ray.log"))
+
+            pool = GrowingPool(None if address or gpus else LocalPool(resolved.formulation), start_ray)
             driver = Driver(resolved, ledger, pool, display, end - min(60, 5 + 0.05 * limit))
             complete = driver.run()
         with display.step("Bringing the summary and MLflow up to date"):
@@ -127,7 +138,7 @@ def run(
         len(driver.trained),
         dict(statuses),
         table,
-        bool(resolved.formulation.frame.unknowns),
+        bool(resolved.formulation.outline.unknowns),
         complete,
         warnings,
         mlflow_error,

@@ -4,7 +4,7 @@ from pinnsweep.errors import SweepError
 from pinnsweep.reports.formats import as_markdown
 from pinnsweep.reports.selection import Selection
 from pinnsweep.reports.tables import best
-from pinnsweep.tracking.summary import current_summary, folder_of, new_summary, remove_stale_summary
+from pinnsweep.store.summary import current_summary, folder_of, new_summary, remove_stale_summary
 
 __all__ = ["Selection", "best", "summarise"]
 

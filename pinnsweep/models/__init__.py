@@ -1,1 +1,1 @@
-"""Packed networks that carry derivatives forward, and the three executors that run them."""
+"""Networks, the layers between them and the physics, and a trained model."""

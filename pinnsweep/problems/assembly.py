@@ -5,7 +5,9 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from pinnsweep.errors import InputError
-from pinnsweep.problems.geometry import Box, clip, face_of, shared_face
+from pinnsweep.geometry.base import Geometry
+from pinnsweep.geometry.box import Box, shared_face
+from pinnsweep.geometry.place import Place
 from pinnsweep.problems.problem import Problem, Statement, qualified
 from pinnsweep.problems.terms import Needs, Rule, Term, analyse, interface_rule, jump_rule, plain_rule, quantity_rule
 
@@ -40,13 +42,16 @@ class Assembly:
         if problem.region_fields is None and len(problem.regions) > 1:
             self.region_fields = {region: self._fields_in_equations(region) for region in problem.regions}
         self.terms = [term for item in statements for term in self._stated(*item)]
-        self.terms += [*self._continuities(), *self._periodicities()]
+        joints = [*self._continuities(), *self._periodicities()]
+        self.terms += joints
         joined = {region for term in self.terms if len(term.regions) == 2 for region in term.regions}
-        for region in (each for each in problem.regions if problem.continuities is not None and each not in joined):
-            where = f"'{region}' to no other region; is there a gap?" if region else "regions, but there are none"
+        if problem.continuities is not None and (alone := [each for each in problem.regions if each not in joined]):
+            where = f"'{alone[0]}' to no other region; is there a gap?" if alone[0] else "regions, but there are none"
             raise InputError(f"problem.continuous(...) joins {where}")
-        for name in {term.name for term in self.terms if term.rule.func is jump_rule} & problem.statements.keys():  # type: ignore[attr-defined]
-            raise InputError(f"the name '{name}' is taken by the term that joins regions or ends; rename the function")
+        if taken := {term.name for term in joints} & problem.statements.keys():
+            raise InputError(
+                f"the name '{min(taken)}' is taken by the term that joins regions or ends; rename the function"
+            )
 
     def lacking(self, needs: Needs, region: str, side: int = 0) -> list[str]:
         """What a function asks for and the region does not have."""
@@ -75,14 +80,16 @@ class Assembly:
             )
         for _, named in statement.places:
             for position, region in enumerate(named):
-                for missing in self.lacking(needs, region, position if is_interface else 0):
-                    raise InputError(f"'{name}' asks for '{missing}', which the region '{region}' does not have")
+                if missing := self.lacking(needs, region, position if is_interface else 0):
+                    raise InputError(f"'{name}' asks for '{missing[0]}', which the region '{region}' does not have")
         if is_interface:
-            return [Term(name, "interface", rule, needs, pair, place) for place, pair in statement.places]
+            return [
+                Term(name, "interface", rule, needs, pair, Place((Box(face),))) for (face,), pair in statement.places
+            ]
         terms = []
-        for region, extent in self._problem.regions.items():
+        for region, shape in self._problem.regions.items():
             boxes = (box for place, named in statement.places if region in (named or [region]) for box in place)
-            place = tuple(dict.fromkeys(filter(None, (clip(box, extent) for box in boxes))))
+            place = Place.of(map(shape.within, boxes))
             if place and not self.lacking(needs, region):
                 terms.append(Term(name, statement.kind, rule, needs, (region,), place))
         if not terms:
@@ -99,7 +106,7 @@ class Assembly:
             if problem.continuities is None and not has_own:
                 self._join_seamlessly(pair)
             if problem.continuities or not has_own:
-                axis = next(axis for axis, (low, high) in enumerate(face) if low == high)
+                axis = next(axis for axis, (low, high) in enumerate(face.bounds) if low == high)
                 joined = self._joint("continuity", "interface", problem.continuities or (), pair, face, axis, ())
                 if not joined and not has_own:
                     raise InputError("nothing joins the regions '{}' and '{}'; add @problem.interface".format(*pair))
@@ -116,26 +123,27 @@ class Assembly:
     def _periodicities(self) -> Iterator[Term]:
         problem = self._problem
         for coordinate, names in problem.periodicities.items():
-            axis = list(problem.domain).index(coordinate)
+            axis = problem.domain.axis(coordinate)
             low, high = problem.domain[coordinate]
             shift = tuple((high - low) * (each == axis) for each in range(len(problem.domain)))
             for pair in itertools.product(problem.regions, repeat=2):
-                start, end = (clip(face_of(problem.box, axis, side), problem.regions[pair[side]]) for side in (0, 1))
-                if start and end and (face := clip(start, (*end[:axis], (low, high), *end[axis + 1 :]))):
+                ends = (problem.domain.box.face(axis, side).bounds for side in (0, 1))
+                start, end = (problem.regions[region].within(face) for region, face in zip(pair, ends))
+                # The part of the lower end that lies opposite the second region's part of the upper one.
+                face = start and end and Box(Box(end.bounds).with_interval(axis, (low, high))).within(start.bounds)
+                if face:
                     if not names and pair[0] != pair[1]:
                         self._join_seamlessly(pair)
                     yield from self._joint(f"periodic_{coordinate}", "periodic", names, pair, face, axis, shift)
 
     def _joint(
-        self, name: str, kind: str, names: Sequence[str], pair: Sequence[str], face: Box, axis: int, shift: tuple
+        self, name: str, kind: str, names: Sequence[str], pair: Sequence[str], face: Geometry, axis: int, shift: tuple
     ) -> list[Term]:
         shared = [each for each in names or self._smooth(pair, axis) if all(self.has(region, each) for region in pair)]
+        if not shared:
+            return []
         rule: Rule = functools.partial(jump_rule, tuple(dict.fromkeys(shared)))
-        return (
-            [Term(name, kind, rule, analyse(self._problem, name, rule, 2), tuple(pair), (face,), shift)]
-            if shared
-            else []
-        )
+        return [Term(name, kind, rule, analyse(self._problem, name, rule, 2), tuple(pair), Place((face,)), shift)]
 
     def _smooth(self, pair: Sequence[str], axis: int) -> list[str]:
         """Each field, and its normal derivatives below the order of the equations."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pinnsweep.errors import InputError
+from pinnsweep.geometry.domain import describe_point
 from pinnsweep.problems.assembly import require_one_material
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.scope import NumpyScope, Orders
@@ -20,22 +21,19 @@ _TOLERANCE = 1e-3
 
 
 def require_initial_conditions(formulation: Formulation) -> None:
-    """Time is the coordinate named t. Observations, or a period, may stand in for initial values."""
-    problem = formulation.problem
-    if (
-        "t" not in problem.domain
-        or formulation.evidence.observations
-        or "t" in problem.periodicities
-        or problem.transforms
-    ):
+    """Observations, a transform or a period may stand in for initial values."""
+    problem, time = formulation.problem, formulation.problem.domain.time
+    if time is None or formulation.evidence.observations or time in problem.periodicities or problem.transforms:
         return
-    axis = list(problem.domain).index("t")
+    axis = problem.domain.axis(time)
     for region in problem.regions:
         terms = [term for term in formulation.terms if region in term.regions]
         equations = [term for term in terms if term.kind == "equation"]
         orders = {field: max(_order(term, axis, field) for term in equations) for field in problem.fields}
         needed = min(sum(orders.values()), sum(_order(term, axis) * len(term.needs.components) for term in equations))
-        instants = [(term, {box[axis] for box in term.place if box[axis][0] == box[axis][1]}) for term in terms]
+        instants = [
+            (term, {part.bounds[axis] for part in term.place.parts if not part.extents[axis]}) for term in terms
+        ]
         given = sum(len(term.needs.components) * len(times) for term, times in instants)
         if given < needed:
             stated = {key[1:] for term, times in instants if times for key in term.needs.derivatives}
@@ -48,7 +46,7 @@ def require_initial_conditions(formulation: Formulation) -> None:
             raise InputError(
                 f"an initial condition is missing{f' in the region {region}' * bool(region)}: the equations' order in "
                 f"time needs {needed}, but {given} {'is' if given == 1 else 'are'} given; add a condition on {missing} "
-                f"at t = {problem.regions[region][axis][0]:g}"
+                f"at {time} = {problem.regions[region].bounds[axis][0]:g}"
             )
 
 
@@ -71,8 +69,9 @@ def _require_finite_residuals(formulation: Formulation, case: Case) -> None:
         trials = {
             key: _TRIAL_SIZES * generator.uniform(0.9, 1.1, points.shape[1]) for key in sorted(term.needs.derivatives)
         }
-        for index in np.flatnonzero(~np.isfinite(formulation.evaluate(term, points, case, trials)).any(1).all(0)):
-            at = ", ".join(f"{axis} = {value:g}" for axis, value in zip(formulation.problem.domain, points[:, index]))
+        is_ever_finite = np.isfinite(formulation.evaluate(term, points, case, trials)).any(1).all(0)
+        if not is_ever_finite.all():
+            at = describe_point(formulation.problem.domain, points[:, is_ever_finite.argmin()])
             raise InputError(f"the residual of '{term.name}' is not finite at {at}, whatever the fields are")
 
 
@@ -112,7 +111,7 @@ def _derivative(
     formulation: Formulation, case: Case, region: str, points: np.ndarray, field: str, orders: Orders
 ) -> tuple[np.ndarray, float]:
     """By finite differences that stay inside the region; and a small size that is natural for it."""
-    box = np.array(formulation.problem.regions[region])
+    box = np.array(formulation.problem.regions[region].bounds)
 
     def exact(at: np.ndarray) -> np.ndarray:
         return NumpyScope(formulation.problem, at, dict(case.constants), region).exact(formulation.evidence.truth)[

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pinnsweep.errors import InputError
-from pinnsweep.problems.geometry import scoring_grid
+from pinnsweep.geometry.place import scoring_grid
 from pinnsweep.problems.problem import Problem
 from pinnsweep.problems.scope import exact_values
 
@@ -45,6 +45,8 @@ def synthesise(
         )
     if not noise:
         return exact[quantity]
-    largest = np.nanmax(abs(exact_values(problem, scoring_grid(problem.box), constants, evidence.truth)[quantity]))
+    largest = np.nanmax(
+        abs(exact_values(problem, scoring_grid(problem.domain.box.bounds), constants, evidence.truth)[quantity])
+    )
     generator = np.random.default_rng([seed, 2, zlib.crc32(quantity.encode())])
     return exact[quantity] + noise * largest * generator.normal(size=points.shape[1])

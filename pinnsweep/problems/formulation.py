@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from pinnsweep.errors import InputError, user_code
+from pinnsweep.geometry.domain import describe_point
+from pinnsweep.geometry.place import Place, scoring_grid
 from pinnsweep.problems.assembly import Assembly
 from pinnsweep.problems.evidence import Evidence, Samples, synthesise
-from pinnsweep.problems.frame import frame_of
-from pinnsweep.problems.geometry import even_points, inside, scoring_grid
+from pinnsweep.problems.outline import outline_of
 from pinnsweep.problems.problem import Problem, qualified
 from pinnsweep.problems.scope import NumpyScope, exact_values
-from pinnsweep.problems.terms import MEASURED, Derivative, Term, analyse, misfit_rule, quantity_rule, scopes_of
+from pinnsweep.problems.terms import MEASURED, Column, Derivative, Term, analyse, misfit_rule, quantity_rule, scopes_of
 from pinnsweep.settings import AUTO, Catalog, Config, constants_of
 from pinnsweep.symbolic.program import apply_to_arrays
 
@@ -51,12 +52,12 @@ class Formulation:
             region: [name for name in quantities if not assembly.lacking(self.needs_of[name], region)]
             for region in problem.regions
         }
-        self.frame = frame_of(problem, by_region)
+        self.outline = outline_of(problem, by_region)
         self.terms = [*assembly.terms, *self._data_terms()]
         self.seamless = assembly.seamless
         self._require_used_unknowns()
         self.term_names = list(dict.fromkeys(term.name for term in self.terms))
-        probe = np.hstack([even_points((box,), 7) for box in problem.regions.values()])
+        probe = np.hstack([Place((shape,)).even_points(7) for shape in problem.regions.values()])
         reference = self.evidence.reference
         self.scored = list(
             reference.values if reference else exact_values(problem, probe, problem.constants, self.evidence.truth)
@@ -67,29 +68,37 @@ class Formulation:
     def reference(self, constants: Mapping[str, float]) -> Samples:
         if self.evidence.reference:
             return self.evidence.reference
-        points = scoring_grid(self.problem.box)
-        return Samples(points, exact_values(self.problem, points, constants, self.evidence.truth))
+        points = scoring_grid(self.problem.domain.box.bounds)
+        values = exact_values(self.problem, points, constants, self.evidence.truth)
+        if lost := [name for name in self.scored if not np.isfinite(values.get(name, np.nan)).any()]:
+            raise InputError(f"the exact {lost[0]} is not a number anywhere")
+        return Samples(points, values)
 
-    def homes(self, samples: Samples, quantity: str) -> dict[str, np.ndarray]:
-        """By region, the rows that hold a value. On an interface, the first region that has the quantity counts."""
-        homeless, rows = np.isfinite(samples.values[quantity]), {}
-        for region, box in self.problem.regions.items():
-            if quantity in self.frame.quantities[region]:
-                rows[region] = np.flatnonzero(homeless & inside(box, samples.points))
-                homeless[rows[region]] = False
-        return rows
+    def rows_by_region(self, points: np.ndarray, quantity: str) -> dict[str, np.ndarray]:
+        """For each region that has the quantity, the points whose value it gives."""
+        regions = [region for region, quantities in self.outline.quantities.items() if quantity in quantities]
+        owners = np.full(points.shape[1], -1)
+        for region, mask in self.problem.domain.claims(points):
+            if region in regions:
+                owners[mask] = regions.index(region)
+        return {region: np.flatnonzero(owners == number) for number, region in enumerate(regions)}
+
+    def term_of(self, quantity: str, region: str) -> Term:
+        """One whose residual is the field or the observable itself."""
+        rule, place = functools.partial(quantity_rule, quantity), Place((self.problem.regions[region],))
+        return Term(quantity, "score", rule, self.needs_of[quantity], (region,), place)
 
     def fixed_points(self, term: Term, count: int) -> np.ndarray:
         if term.rows and self.evidence.observations:
             return self.evidence.observations.points[:, term.rows]
-        return even_points(term.place, count)
+        return term.place.even_points(count)
 
-    def columns(self, term: Term, points: np.ndarray, case: Case) -> dict[str, np.ndarray]:
-        """The coordinates and data that a term reads at these points, as `side.name`."""
+    def columns(self, term: Term, points: np.ndarray, case: Case) -> dict[Column, np.ndarray]:
+        """The coordinates and data that a term reads at these points."""
         problem, constants = self.problem, dict(case.constants)
         scopes = [NumpyScope(problem, at, constants, region) for at, region in zip(term.sides(points), term.regions)]
         return {
-            f"{side}.{name}": self.measured(term, case) if name == MEASURED else scopes[side].get(name)
+            Column(side, name): self.measured(term, case) if name == MEASURED else scopes[side].get(name)
             for side, name in sorted(term.needs.values)
             if name in (*problem.domain, *problem.data_functions, MEASURED)
         }
@@ -110,7 +119,7 @@ class Formulation:
         def residuals(wrap: Callable[[Any], Any]) -> list[Any]:
             def value(side: int, name: str) -> Any:
                 key = qualified(name, term.regions[side], parameters)
-                return wrap(np.broadcast_to(parameters[key] if key else columns[f"{side}.{name}"], shape))
+                return wrap(np.broadcast_to(parameters[key] if key else columns[Column(side, name)], shape))
 
             def derivative(*key: Any) -> Any:
                 return wrap(np.broadcast_to(derivatives[key], shape))
@@ -129,34 +138,28 @@ class Formulation:
         return values[list(term.rows)]
 
     def _require_used_unknowns(self) -> None:
-        unknowns, programs = self.problem.unknowns, self.frame.transforms.values()
+        unknowns, programs = self.problem.unknowns, self.outline.transforms.values()
         asked = [(name, term.regions[side]) for term in self.terms for side, name in term.needs.values]
         asked += [(key[0], region) for each in programs for key in each.inputs for region in self.problem.regions]
-        for name in sorted(set(unknowns) - {qualified(*pair, unknowns) for pair in asked}):
-            raise InputError(f"no equation, condition or observation depends on the unknown '{name}'")
+        if unused := set(unknowns) - {qualified(*pair, unknowns) for pair in asked}:
+            raise InputError(f"no equation, condition or observation depends on the unknown '{min(unused)}'")
 
     def _data_terms(self) -> Iterator[Term]:
-        observations = self.evidence.observations
-        for quantity, values in observations.values.items() if observations else ():
-            assert observations
-            name, rule, homes = (
-                f"data_{quantity}",
-                functools.partial(misfit_rule, quantity),
-                self.homes(observations, quantity),
-            )
+        if not (observations := self.evidence.observations):
+            return
+        for quantity, values in observations.values.items():
+            name, rule = f"data_{quantity}", functools.partial(misfit_rule, quantity)
             if name in self.problem.statements:
                 raise InputError(f"the name '{name}' is taken by the term for the observations; rename the function")
-            for row in sorted(set(np.flatnonzero(np.isfinite(values))).difference(*homes.values())):
-                point = ", ".join(
-                    f"{axis} = {at:g}" for axis, at in zip(self.problem.domain, observations.points[:, row])
-                )
+            measured = np.flatnonzero(np.isfinite(values))
+            by_region = self.rows_by_region(observations.points[:, measured], quantity)
+            if strays := set(range(len(measured))).difference(*by_region.values()):
+                point = describe_point(self.problem.domain, observations.points[:, measured[min(strays)]])
                 raise InputError(f"'{quantity}' is observed at {point}, where no region has it")
             needs = analyse(self.problem, name, rule)
-            yield from (
-                Term(name, "data", rule, needs, (region,), rows=tuple(rows))
-                for region, rows in homes.items()
-                if len(rows)
-            )
+            for region, rows in by_region.items():
+                if len(rows):
+                    yield Term(name, "data", rule, needs, (region,), rows=tuple(measured[rows]))
 
     def _catalog(self) -> Catalog:
         problem, terms = self.problem, self.terms
@@ -165,7 +168,7 @@ class Formulation:
             f"{field}.{region}"
             for region in filter(None, problem.regions)
             for field in problem.fields
-            if field in self.frame.quantities[region]
+            if field in self.outline.quantities[region]
         ]
         return Catalog(
             {

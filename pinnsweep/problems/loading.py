@@ -34,20 +34,20 @@ class LoadedProblem:
     files: tuple[Path, ...] = ()  # its own file first, then the local modules that it imported
 
 
-def load_problem(reference: str | Problem, folder: Path) -> LoadedProblem:
-    """`reference` is a bundled name, `file.py:variable`, or `file.py` if that holds one problem."""
-    if isinstance(reference, Problem):
-        return LoadedProblem(reference, "problem")
-    if not isinstance(reference, str):
-        raise InputError(f"expected a bundled name or file.py:variable, got {reference!r}")
-    filename, _, variable = (reference, "", "") if reference.endswith(".py") else reference.rpartition(":")
+def load_problem(source: str | Problem, folder: Path) -> LoadedProblem:
+    """`source` is a bundled name, `file.py:variable`, or `file.py` if that holds one problem."""
+    if isinstance(source, Problem):
+        return LoadedProblem(source, "problem")
+    if not isinstance(source, str):
+        raise InputError(f"expected a bundled name or file.py:variable, got {source!r}")
+    filename, _, variable = (source, "", "") if source.endswith(".py") else source.rpartition(":")
     if filename:
         return _load_file((folder / Path(filename).expanduser()).resolve(), variable)
-    if reference not in BUNDLED:
-        raise InputError(f"{unknown_name('problem', reference, BUNDLED)}, or file.py:variable")
-    home, variable, _ = BUNDLED[reference]
+    if source not in BUNDLED:
+        raise InputError(f"{unknown_name('problem', source, BUNDLED)}, or file.py:variable")
+    home, variable, _ = BUNDLED[source]
     module = importlib.import_module(f"pinnsweep.problems.bundled.{home}")
-    return LoadedProblem(getattr(module, variable), reference, (Path(str(module.__file__)),))
+    return LoadedProblem(getattr(module, variable), source, (Path(str(module.__file__)),))
 
 
 def _load_file(path: Path, variable: str) -> LoadedProblem:

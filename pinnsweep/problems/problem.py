@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pinnsweep.errors import InputError, located, unknown_name
-from pinnsweep.problems.geometry import Box, Place, is_volume, overlap, parse_interval, parse_place, shared_face
+from pinnsweep.geometry.base import Bounds, Geometry, Interval
+from pinnsweep.geometry.box import Box, shared_face
+from pinnsweep.geometry.domain import Domain, default_time, parse_interval, parse_place
 from pinnsweep.problems.unknown import Unknown
-from pinnsweep.settings import parse_number
+from pinnsweep.settings import AUTO, parse_number
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +24,7 @@ class Statement:
 
     kind: str  # "equation", "condition" or "interface"
     function: Callable[..., Any]
-    places: list[tuple[Place, tuple[str, ...]]] = field(default_factory=list)
+    places: list[tuple[tuple[Bounds, ...], tuple[str, ...]]] = field(default_factory=list)
 
 
 class Problem:
@@ -30,18 +32,19 @@ class Problem:
 
     Decorated functions ask for what they need by argument name: coordinates, fields, derivatives such as
     `u_xt`, constants, unknowns, data functions and observables. Fields, and each constant or unknown, may be
-    given as a dict by region.
+    given as a dict by region. `time` names the coordinate that is time: by default t, if there is one.
     """
 
     def __init__(
         self,
-        domain: Mapping[str, tuple[float, float]],
+        domain: Mapping[str, tuple[float, float]] | tuple[Sequence[str], Geometry],
         fields: Sequence[str] | Mapping[str, Sequence[str]],
         constants: Mapping[str, float | Mapping[str, float]] | None = None,
         unknowns: Mapping[str, Unknown | Mapping[str, Unknown]] | None = None,
         regions: Mapping[str, Mapping[str, tuple[float, float]]] | None = None,
+        time: str | None = AUTO,
     ) -> None:
-        self.domain: dict[str, tuple[float, float]] = {}
+        self.domain = Domain({}, {}, None)  # so far, for the checks of names
         self.fields: list[str] = []
         self.constants: dict[str, float] = {}  # one that differs by region is `name.region`, here and below
         self.unknowns: dict[str, Unknown] = {}
@@ -52,15 +55,11 @@ class Problem:
         self.continuities: tuple[str, ...] | None = None
         self.periodicities: dict[str, tuple[str, ...]] = {}
         self.exact_solution: Callable[..., Any] | None = None
-        self._read_domain(domain)
-        self.regions: dict[str, Box] = self._read_regions(regions) if regions else {"": self.box}
+        self.domain = self._read_domain(domain, regions, time)
+        self.regions = self.domain.regions
         self.region_fields = self._read_fields(fields)
         self._read_by_region("constant", constants, parse_number, self.constants)
         self._read_by_region("unknown", unknowns, _as_unknown, self.unknowns)
-
-    @property
-    def box(self) -> Box:
-        return tuple(self.domain.values())
 
     def equation(self, function: Function | None = None, /, region: Any = None, **where: Any) -> Any:
         """Decorate a residual that vanishes inside the domain, or inside the given regions or ranges."""
@@ -71,7 +70,8 @@ class Problem:
         """Decorate a residual that vanishes on faces. A number is a face, a list several, a tuple a range."""
         if function or not where:
             raise InputError("a condition needs a place, as in @problem.condition(x=0)")
-        if is_volume(place := parse_place(self.domain, where)):
+        place = parse_place(self.domain, where)
+        if all(Box(bounds).is_volume for bounds in place):
             raise InputError(
                 f"the condition at {where} lies on no face: a tuple is a range; write a list, as in x=[0, 1], "
                 "for several faces, or use @problem.equation for a part of the interior"
@@ -83,7 +83,7 @@ class Problem:
         pair = self._named_regions([first, second])
         if not (face := shared_face(self.regions[first], self.regions[second])):
             raise InputError(f"the regions '{first}' and '{second}' share no face")
-        return self._decorator("interface", (face,), pair)
+        return self._decorator("interface", (face.bounds,), pair)
 
     def continuous(self, *names: str) -> None:
         """Make fields, derivatives or observables continuous across every interface that has them on both sides.
@@ -134,27 +134,23 @@ class Problem:
     def spell(self, field: str, orders: Sequence[int]) -> str:
         return f"{field}_{''.join(axis * order for axis, order in zip(self.domain, orders))}" if any(orders) else field
 
-    def _read_domain(self, domain: Any) -> None:
-        if not isinstance(domain, Mapping) or not 1 <= len(domain) <= 4:
+    def _read_domain(self, given: Any, regions: Mapping[str, Any] | None, time: str | None) -> Domain:
+        """`given` is a dict of ranges, or the names of the coordinates and a shape."""
+        shape = given[-1] if isinstance(given, tuple) and given and isinstance(given[-1], Geometry) else None
+        extents = dict(zip(given[0], shape.bounds, strict=True)) if shape else given
+        if not isinstance(extents, Mapping) or not 1 <= len(extents) <= 4:
             raise InputError("domain: expected 1 to 4 coordinates, as in {'x': (0, 1)}")
-        for name, extent in domain.items():
+        ranges = {}
+        for name, extent in extents.items():
             with located(f"coordinate '{name}'"):
                 if len(self._fresh(name)) != 1:
                     raise InputError("must be a single letter, so that derivatives can be written u_xt")
-                self.domain[name] = parse_interval(extent)
-
-    def _read_regions(self, regions: Mapping[str, Any]) -> dict[str, Box]:
-        boxes = {}
-        for name, ranges in regions.items():
-            with located(f"region '{name}'"):
-                _require_identifier(name)
-                if not isinstance(ranges, Mapping):
-                    raise InputError("expected ranges, as in {'x': (0, 0.5)}")
-                (boxes[name],) = parse_place(self.domain, {axis: parse_interval(each) for axis, each in ranges.items()})
-        for first, second in itertools.combinations(boxes, 2):
-            if overlap(boxes[first], boxes[second]):
-                raise InputError(f"the regions '{first}' and '{second}' overlap")
-        return boxes
+                ranges[name] = parse_interval(extent)
+        if time not in (AUTO, None, *ranges):
+            raise InputError(f"time: {unknown_name('coordinate', time, ranges)}")
+        shape = shape or Box(tuple(ranges.values()))
+        parts = _read_regions(regions, ranges, shape) if regions else {"": shape}
+        return Domain(ranges, parts, default_time(ranges) if time == AUTO else time)
 
     def _read_fields(self, fields: Any) -> dict[str, list[str]] | None:
         lists = list(fields.values()) if isinstance(fields, Mapping) else [fields]
@@ -166,8 +162,8 @@ class Problem:
         self.fields = union
         if not isinstance(fields, Mapping):
             return None
-        for region in set(self.regions) - set(self._named_regions(list(fields))):
-            raise InputError(f"fields: the region '{region}' has none")
+        if bare := set(self.regions) - set(self._named_regions(list(fields))):
+            raise InputError(f"fields: the region '{min(bare)}' has none")
         return {region: list(fields[region]) for region in self.regions}
 
     def _read_by_region(self, kind: str, given: Any, parse: Callable[[Any], Any], into: dict[str, Any]) -> None:
@@ -194,7 +190,9 @@ class Problem:
             raise InputError(f"'{name}' also spells a derivative of the field '{clash[0]}'; rename it")
         return name
 
-    def _decorator(self, kind: str, place: Place, regions: tuple[str, ...]) -> Callable[[Function], Function]:
+    def _decorator(
+        self, kind: str, place: tuple[Bounds, ...], regions: tuple[str, ...]
+    ) -> Callable[[Function], Function]:
         def decorate(function: Function) -> Function:
             name = str(getattr(function, "__name__", function))
             _require_identifier(name)
@@ -205,6 +203,23 @@ class Problem:
             return function
 
         return decorate
+
+
+def _read_regions(regions: Mapping[str, Any], domain: Mapping[str, Interval], whole: Geometry) -> dict[str, Geometry]:
+    shapes: dict[str, Geometry] = {}
+    for name, ranges in regions.items():
+        with located(f"region '{name}'"):
+            _require_identifier(name)
+            if not isinstance(ranges, Mapping):
+                raise InputError("expected ranges, as in {'x': (0, 0.5)}")
+            (bounds,) = parse_place(domain, {axis: parse_interval(each) for axis, each in ranges.items()})
+            if (shape := Box(bounds) if isinstance(whole, Box) else whole.within(bounds)) is None:
+                raise InputError("it lies outside the domain")
+            shapes[name] = shape
+    for first, second in itertools.combinations(shapes, 2):
+        if shapes[second].within(shapes[first].bounds):
+            raise InputError(f"the regions '{first}' and '{second}' overlap")
+    return shapes
 
 
 def qualified(name: str, region: str, among: Mapping[str, Any]) -> str | None:

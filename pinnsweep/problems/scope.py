@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.errors import InputError, unknown_name, user_code
-from pinnsweep.problems.geometry import inside
+from pinnsweep.errors import InputError, require_known, unknown_name, user_code
 from pinnsweep.problems.problem import HIGHEST_ORDER, Problem
 from pinnsweep.symbolic.expression import Expr
 
@@ -119,8 +118,7 @@ class NumpyScope:
         result, valid = self._call(function, parameters), [*problem.fields, *problem.observables]
         if not isinstance(result, Mapping) or not result:
             raise InputError(f"the exact solution must return a dict by field, as in {{'{valid[0]}': ...}}")
-        for name in set(result) - set(valid):
-            raise unknown_name("field in the exact solution", name, valid)
+        require_known("field in the exact solution", result, valid)
         return {name: self._column(f"the exact {name}", result[name]) for name in valid if name in result}
 
     def _names(self) -> set[str]:
@@ -146,10 +144,10 @@ class NumpyScope:
 def exact_values(
     problem: Problem, points: np.ndarray, constants: Mapping[str, float], truth: Mapping[str, float]
 ) -> dict[str, np.ndarray]:
-    """NaN where it is not known. On an interface, the region named first counts."""
+    """NaN where it is not known."""
     values: dict[str, np.ndarray] = {}
-    for region, box in reversed(problem.regions.items()):
-        if (mask := inside(box, points) if region else np.ones(points.shape[1], bool)).any():
+    for region, mask in problem.domain.claims(points):
+        if mask.any():
             for name, column in NumpyScope(problem, points[:, mask], constants, region).exact(truth).items():
                 values.setdefault(name, np.full(points.shape[1], np.nan))[mask] = column
     return {name: values[name] for name in (*problem.fields, *problem.observables) if name in values}

@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pinnsweep.errors import InputError, located, user_code
-from pinnsweep.problems.geometry import Place, is_discrete, is_volume
+from pinnsweep.geometry.place import NOWHERE, Place
 from pinnsweep.problems.problem import Problem
 from pinnsweep.problems.scope import Orders, Scope, Side
 from pinnsweep.symbolic.program import apply_to_arrays
@@ -18,6 +18,13 @@ Rule = Callable[[Sequence[Scope]], Any]  # a scope for each side -> the residual
 
 MEASURED = "#measured"  # the column that a data term compares with; no user can spell it
 _PROBE_SHAPE = (2, 7)  # runs and points
+
+
+class Column(NamedTuple):
+    """Names the values of a coordinate, or of data, at a term's points."""
+
+    side: int
+    name: str
 
 
 @dataclass(frozen=True)
@@ -36,11 +43,11 @@ class Term:
     """A function that holds in several regions makes a term of its name in each; their losses add up."""
 
     name: str
-    kind: str  # "equation", "condition", "interface", "periodic" or "data"
+    kind: str  # "equation", "condition", "interface", "periodic", "data" or "score"
     rule: Rule
     needs: Needs
     regions: tuple[str, ...]  # by side
-    place: Place = ()
+    place: Place = NOWHERE
     shift: tuple[float, ...] = ()  # from the first side's points to the second's, if they differ
     rows: tuple[int, ...] = ()  # a data term's rows of the observations
 
@@ -55,12 +62,17 @@ class Term:
 
     @property
     def is_sampled(self) -> bool:
-        return not self.rows and not is_discrete(self.place)
+        return not self.rows and not self.place.is_discrete
+
+    @property
+    def fixed_count(self) -> int:
+        """Its points, if they are not sampled: one for each observation, or for each point of its place."""
+        return len(self.rows or self.place)
 
     def count(self, in_volume: int, on_faces: int) -> int:
         if not self.is_sampled:
-            return len(self.rows or self.place)
-        return in_volume if is_volume(self.place) else on_faces
+            return self.fixed_count
+        return in_volume if self.place.is_volume else on_faces
 
     def sides(self, points: np.ndarray) -> list[np.ndarray]:
         return [points, points + np.array(self.shift)[:, None] if self.shift else points][: len(self.regions)]

@@ -5,27 +5,26 @@ from collections.abc import Iterator
 import numpy as np
 
 from pinnsweep.problems.formulation import Case
-from pinnsweep.problems.geometry import even_points
 from pinnsweep.reports.formats import describe
 from pinnsweep.reports.selection import Selection
-from pinnsweep.tracking.ranking import Standing
+from pinnsweep.store.ranking import ConfigScore
 
 _MOST_SEEDS, _MOST_CASES, _POINTS = 16, 12, 1024
 _TOLERANCE, _UNSOLVED = 0.1, 0.1
 
 
-def disagreement(selection: Selection, standing: Standing) -> dict[str, float]:
+def disagreement(selection: Selection, score: ConfigScore) -> dict[str, float]:
     """For each field: the deviation between seeds, over how much their mean varies across the domain.
 
     Seeds that saw different noise are not expected to agree.
     """
-    models = [selection.ledger.model(each.run) for each in standing.results if each.status == "finished"][:_MOST_SEEDS]
-    if len(models) < 2 or len({Case.of(standing.config, each.run.seed) for each in standing.results}) > 1:
+    models = [selection.ledger.model(each.run) for each in score.results if each.status == "finished"][:_MOST_SEEDS]
+    if len(models) < 2 or len({Case.of(score.config, each.run.seed) for each in score.results}) > 1:
         return {}
-    frame = models[0].frame
-    points = dict(zip(frame.domain, even_points(tuple(frame.regions.values()), _POINTS)))
-    predictions, shares = [model(*frame.fields, **points) for model in models], {}
-    for field in frame.fields:
+    outline = models[0].outline
+    points = dict(zip(outline.domain, outline.domain.everywhere.even_points(_POINTS)))
+    predictions, shares = [model(*outline.fields, **points) for model in models], {}
+    for field in outline.fields:
         values = np.array([each[field] for each in predictions])
         values = values[:, np.isfinite(values).all(0)]
         # A field that is flat has no variation to compare with; its natural size stands in.
@@ -45,11 +44,11 @@ def warnings_about(selection: Selection) -> Iterator[str]:
                     f"the seeds of the best config{where} disagree on {field} by {share:.0%} of its variation; "
                     "it has not converged, or the problem has more than one solution"
                 )
-        unknowns = selection.sweep["frame"]["unknowns"]
+        unknowns = selection.sweep.outline.unknowns
         if free := [name for name in unknowns if any(run.metrics.get(f"ci_{name}") == np.inf for run in best.results)]:
             yield f"the observations{where} do not determine {', '.join(free)}: other values fit them equally well"
         val_loss = min((run.metrics["val_loss"] for run in best.results if run.status == "finished"), default=0)
-        if val_loss > _UNSOLVED and "l2" not in selection.sweep["metrics"]:
+        if val_loss > _UNSOLVED and "l2" not in selection.sweep.metrics:
             yield (
                 f"the best config{where} has a val_loss of {val_loss:.2g}, where 1 is as bad as a guess; "
                 "it has not converged, or the solution is singular somewhere"

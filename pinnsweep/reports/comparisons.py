@@ -17,7 +17,7 @@ _MOST_THRESHOLDS = 16
 
 def improvement(selection: Selection, metrics: Sequence[str] | None = None) -> pd.DataFrame:
     """How far each variant lowers the baseline's mean and deviation, in percent, at each fifth of the training."""
-    if not any(stage["method"] == "compare" for stage in selection.stages):
+    if not selection.has_variants:
         raise InputError("the table `improvement` needs a `compare` stage")
     rows = [
         _labels(comparison)

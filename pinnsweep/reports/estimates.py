@@ -11,8 +11,9 @@ import pandas as pd
 from pinnsweep.errors import InputError
 from pinnsweep.reports.selection import Selection
 from pinnsweep.settings import AUTO, sortable, values_of
-from pinnsweep.tracking.ledger import Result
-from pinnsweep.tracking.ranking import misfit, rank_sweep
+from pinnsweep.store.ledger import Result
+from pinnsweep.store.ranking import misfit, rank_sweep
+from pinnsweep.store.record import Trait
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,13 @@ class _Repeats:
 
 def estimates(selection: Selection) -> pd.DataFrame:
     """For each stage, case and unknown. A stage that tries several configs is represented by its best."""
-    unknowns = selection.sweep["frame"]["unknowns"]
+    unknowns = selection.sweep.outline.unknowns
     if not unknowns:
         raise InputError("the table `estimates` needs a problem with unknowns")
     rows = [
-        {"stage": stage["name"], **_case(selection, repeats), "unknown": name} | _statistics(selection, repeats, name)
+        {"stage": stage.name, **_case(selection, repeats), "unknown": name} | _statistics(selection, repeats, name)
         for stage in selection.stages
-        for repeats in (_evolved if stage["method"] == "genetic" else _trained)(selection, stage["name"])
+        for repeats in (_evolved if Trait.GENERATIONS in stage.traits else _trained)(selection, stage.name)
         if repeats.results
         for name in unknowns
     ]
@@ -60,7 +61,7 @@ def _evolved(selection: Selection, stage: str) -> Iterator[_Repeats]:
     offspring = {request.run.key for generation in ledger.plan.rounds[stage][1:] for request in generation}
     cases: dict[tuple[Any, ...], dict[int, list[Result]]] = {}
     for result in ledger.results([stage]):
-        case = values_of(result.run.config, selection.sweep["cases"])
+        case = values_of(result.run.config, selection.sweep.cases)
         cases.setdefault(case, {}).setdefault(result.run.seed, []).append(result)
     for case in sorted(cases, key=sortable):
         lineages = list(cases[case].values())
@@ -80,7 +81,7 @@ def _statistics(selection: Selection, repeats: _Repeats, name: str) -> dict[str,
     def column(metric: str) -> np.ndarray:
         return np.array([result.metrics.get(metric, math.nan) for result in repeats.results])
 
-    values, truth, config = column(name), selection.sweep["truth"].get(name), repeats.results[0].run.config
+    values, truth, config = column(name), selection.sweep.truth.get(name), repeats.results[0].run.config
     mean, count = values.mean(), len(values)
     deviation = values.std(ddof=1) if count > 1 else math.nan
     half = stdtrit(count - 1, 0.975) * deviation / math.sqrt(count)
@@ -102,5 +103,5 @@ def _statistics(selection: Selection, repeats: _Repeats, name: str) -> dict[str,
     if truth is not None:
         errors = [abs(value - truth) / abs(truth) if truth else math.nan for value in (mean, *values)]
         row |= {"truth": truth, "rel_error": errors[0], "max_rel_error": max(errors[1:])}
-    row |= {metric: column(metric).mean() for metric in selection.sweep["metrics"] if metric.startswith("mse_")}
+    row |= {metric: column(metric).mean() for metric in selection.sweep.metrics if metric.startswith("mse_")}
     return row | {"seconds": np.mean(repeats.seconds)}

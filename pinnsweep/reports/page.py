@@ -54,9 +54,9 @@ def plots(selection: Selection, estimated: pd.DataFrame | None) -> Iterator[Plot
 
 def report_tables(selection: Selection) -> dict[str, pd.DataFrame]:
     found = {"best": tables.best(selection), "runs": tables.runs(selection)}
-    if any(stage["method"] == "compare" for stage in selection.stages):
+    if selection.has_variants:
         found["improvement"] = comparisons.improvement(selection)
-    if selection.sweep["frame"]["unknowns"]:
+    if selection.sweep.outline.unknowns:
         found["estimates"] = estimates(selection)
     return found | {"thresholds": comparisons.thresholds(selection)}
 

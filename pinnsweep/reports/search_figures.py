@@ -12,8 +12,9 @@ from matplotlib.ticker import MaxNLocator
 from pinnsweep.reports.drawing import Plot, legend, log_axis, panels, plain, positive
 from pinnsweep.reports.selection import Selection
 from pinnsweep.settings import sortable, varying
-from pinnsweep.tracking.ledger import Result
-from pinnsweep.tracking.ranking import Standing, standings
+from pinnsweep.store.ledger import Result
+from pinnsweep.store.ranking import ConfigScore, config_scores
+from pinnsweep.store.record import Trait
 
 _MOST_LEVELS, _MOST_AXES, _MARKED = 12, 5, 15
 _FEWEST_CONFIGS = 8  # for importances
@@ -55,8 +56,10 @@ class _Axis:
 
 def searched_runs(selection: Selection, results: list[Result]) -> list[Result]:
     """Those of the largest grid, whose every pair of values was tried, or else of all searches."""
-    grids = [stage["name"] for stage in selection.stages if stage["method"] == "grid" and len(stage["space"]) > 1]
-    searches = {stage["name"] for stage in selection.stages if stage["space"] and stage["method"] != "genetic"}
+    grids = [
+        stage.name for stage in selection.stages if Trait.EVERY_COMBINATION in stage.traits and len(stage.space) > 1
+    ]
+    searches = {stage.name for stage in selection.stages if stage.space and Trait.GENERATIONS not in stage.traits}
     finished = [result for result in results if result.status == "finished"]
     on_grid = max(([each for each in finished if name in each.stages] for name in grids), key=len, default=[])
     if len(varying(each.run.config for each in on_grid)) > 1:
@@ -72,8 +75,8 @@ def landscape(selection: Selection, results: list[Result], metric: str) -> Plot 
     axes_of = {name: _Axis.of(name, [result.run.config[name] for result in results]) for name in names}
     bins = int(np.clip(len(results) ** 0.5 / 2, 2, 8))
     table = pd.DataFrame({name: axes_of[name].binned([r.run.config[name] for r in results], bins) for name in names})
-    configs = sorted(standings(results, selection.objective), key=Standing.order)
-    marked = [standing.config for standing in configs[: max(1, min(_MARKED, len(configs) // 8))]]
+    configs = sorted(config_scores(results, selection.objective), key=ConfigScore.order)
+    marked = [score.config for score in configs[: max(1, min(_MARKED, len(configs) // 8))]]
     title, label = f"Landscape of {metric}", f"log$_{{10}}$ {metric}"
     if len(names) == 1:
         figure, ((axes,),) = panels(1, 1, 4.5, 3)
@@ -121,9 +124,9 @@ def _contours(axes: Any, cells: pd.DataFrame, levels: Sequence[float]) -> Any:
 def progress(selection: Selection, results: list[Result]) -> Plot | None:
     figure, ((axes,),) = panels(1, 1, 6.6, 3)
     means: list[float] = []
-    for stage in (stage["name"] for stage in selection.stages):
-        configs = standings([each for each in results if each.stages[0] == stage], selection.objective)
-        own = [standing.mean for standing in configs if standing.status == "finished" and standing.values]
+    for stage in (stage.name for stage in selection.stages):
+        configs = config_scores([each for each in results if each.stages[0] == stage], selection.objective)
+        own = [score.mean for score in configs if score.status == "finished" and score.values]
         if own:
             style = {"markersize": 3 if len(own) > 200 else 6, "rasterized": len(own) > 2000}
             axes.plot(len(means) + 1 + np.arange(len(own)), positive(np.array(own)), ".", label=plain(stage), **style)
@@ -141,7 +144,7 @@ def progress(selection: Selection, results: list[Result]) -> Plot | None:
 
 def importances(results: list[Result], objective: str) -> pd.Series:
     """Each setting's share of the variance in log(objective) that a random forest explains."""
-    configs = [each for each in standings(results, objective) if each.values and each.mean > 0]
+    configs = [each for each in config_scores(results, objective) if each.values and each.mean > 0]
     names = varying(each.config for each in configs)
     if len(configs) < _FEWEST_CONFIGS or len(names) < 2:
         return pd.Series()

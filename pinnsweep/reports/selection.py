@@ -7,8 +7,9 @@ import numpy as np
 
 from pinnsweep.errors import unknown_name
 from pinnsweep.settings import Config, values_of, varying
-from pinnsweep.tracking.ledger import Ledger, Result
-from pinnsweep.tracking.ranking import Standing, rank_sweep
+from pinnsweep.store.ledger import Ledger, Result
+from pinnsweep.store.ranking import ConfigScore, rank_sweep
+from pinnsweep.store.record import Trait
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,9 @@ class Selection:
         self.ledger, self.sweep = ledger, ledger.plan.sweep
         if stage is not None and stage not in ledger.plan.rounds:
             raise unknown_name("stage", stage, ledger.plan.rounds)
-        self.stages = [each for each in self.sweep["stages"] if stage in (None, each["name"])]
-        self.objective: str = self.sweep["objective"]
-        self._names = [each["name"] for each in self.stages]
+        self.stages = [each for each in self.sweep.stages if stage in (None, each.name)]
+        self.objective: str = self.sweep.objective
+        self._names = [each.name for each in self.stages]
         rounds = (batch for name in self._names for batch in ledger.plan.rounds[name])
         self.varied = varying(request.run.config for batch in rounds for request in batch)
 
@@ -50,31 +51,33 @@ class Selection:
         return self.ledger.results(self._names)
 
     @functools.cached_property
-    def cases(self) -> list[list[Standing]]:
+    def cases(self) -> list[list[ConfigScore]]:
         """For each case, its configs, best first."""
         return rank_sweep(self.ledger, self._names)
 
     @property
+    def has_variants(self) -> bool:
+        return any(Trait.VARIANTS in stage.traits for stage in self.stages)
+
+    @property
     def headline_metrics(self) -> list[str]:
-        errors = [
-            name for name in self.sweep["metrics"] if name.removeprefix("max_err_") in self.sweep["frame"]["fields"]
-        ]
+        errors = [name for name in self.sweep.metrics if name.removeprefix("max_err_") in self.sweep.outline.fields]
         return list(dict.fromkeys([self.objective, "loss", *errors]))
 
     def case_of(self, config: Config) -> dict[str, float]:
-        return {name: config[name] for name in self.sweep["cases"] if name in self.varied}
+        return {name: config[name] for name in self.sweep.cases if name in self.varied}
 
     def comparisons(self) -> list[Comparison]:
         """Those of the compare stages, if there are any."""
         groups: dict[tuple[str, tuple[float, ...]], dict[str, list[Result]]] = {}
-        compared = [stage["name"] for stage in self.stages if stage["method"] == "compare"]
+        compared = [stage.name for stage in self.stages if Trait.VARIANTS in stage.traits]
         for stage in compared:
             for request in (request for batch in self.ledger.plan.rounds[stage] for request in batch):
-                variants = groups.setdefault((stage, values_of(request.run.config, self.sweep["cases"])), {})
+                variants = groups.setdefault((stage, values_of(request.run.config, self.sweep.cases)), {})
                 variants.setdefault(request.variant, []).append(self.ledger.result_at(request))
         for stage in [] if compared else self._names:
             for best, *_ in rank_sweep(self.ledger, [stage]):
-                groups.setdefault(("", values_of(best.config, self.sweep["cases"])), {})[stage] = best.results
+                groups.setdefault(("", values_of(best.config, self.sweep.cases)), {})[stage] = best.results
         ensembles = {key: [self._ensemble(*item) for item in group.items()] for key, group in groups.items()}
         return [Comparison(stage, self.case_of(each[0].config), each) for (stage, _), each in ensembles.items()]
 
@@ -85,7 +88,7 @@ class Selection:
         shared = [np.isin(each.epochs, epochs) for each in histories]
         metrics = {
             metric: np.array([each.metrics[metric][mask] for each, mask in zip(histories, shared)])
-            for metric in self.sweep["metrics"]
+            for metric in self.sweep.metrics
         }
         failed = sum(result.status in ("diverged", "failed") for result in results)
         return Ensemble(name, results[0].run.config, [result.run.seed for result in finished], failed, epochs, metrics)

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pinnsweep.problems.frame import Frame
+from pinnsweep.models.base import network_for
 from pinnsweep.reports.selection import Selection
 from pinnsweep.settings import sortable, values_of
-from pinnsweep.tracking.ledger import Result
-from pinnsweep.training.view import network_for
+from pinnsweep.store.ledger import Result
 
 
 def best(selection: Selection, top: int | None = None) -> pd.DataFrame:
-    rows = [standing for case in selection.cases for standing in case[:top]]
+    rows = [score for case in selection.cases for score in case[:top]]
     columns: dict[str, list[Any]] = {name: [row.config[name] for row in rows] for name in selection.varied}
     columns["seeds"] = [len(row.results) for row in rows]
     columns["failed"] = [row.failed for row in rows]
@@ -23,9 +22,9 @@ def best(selection: Selection, top: int | None = None) -> pd.DataFrame:
     columns[f"{selection.objective}_std"] = [row.deviation for row in rows]
     if len(selection.stages) > 1:
         columns["stage"] = [",".join(dict.fromkeys(s for each in row.results for s in each.stages)) for row in rows]
-    if _has_variants(selection):
+    if selection.has_variants:
         columns["variant"] = [next((each.variant for each in row.results if each.variant), "") for row in rows]
-    if any(standing.status != "finished" for case in selection.cases for standing in case):
+    if any(score.status != "finished" for case in selection.cases for score in case):
         columns["status"] = [row.status for row in rows]
     return pd.DataFrame(columns)
 
@@ -33,7 +32,7 @@ def best(selection: Selection, top: int | None = None) -> pd.DataFrame:
 def runs(selection: Selection, top: int | None = None) -> pd.DataFrame:
     results = _ranked_runs(selection, top)
     columns = _identity(selection, results)
-    columns |= {name: [result.metrics.get(name, np.nan) for result in results] for name in selection.sweep["metrics"]}
+    columns |= {name: [result.metrics.get(name, np.nan) for result in results] for name in selection.sweep.metrics}
     columns["parameters"] = _parameter_counts(selection, results)
     columns["epoch"] = [result.epoch for result in results]
     columns["seconds"] = [result.seconds for result in results]
@@ -49,19 +48,14 @@ def history(selection: Selection, top: int | None = None) -> pd.DataFrame:
     frame = identity.loc[identity.index.repeat([len(each.epochs) for each in histories])].reset_index(drop=True)
     logged = [each for each in histories if len(each.epochs)]
     frame["epoch"] = np.concatenate([np.zeros(0, int), *(each.epochs for each in logged)])
-    for name in selection.sweep["metrics"]:
+    for name in selection.sweep.metrics:
         frame[name] = np.concatenate([np.zeros(0), *(each.metrics[name] for each in logged)])
     return frame
 
 
 def _parameter_counts(selection: Selection, results: Sequence[Result]) -> list[int]:
-    frame = Frame.from_record(selection.sweep["frame"])
     count = functools.cache(lambda network: network.parameters)
-    return [count(network_for(frame, result.run.config)) for result in results]
-
-
-def _has_variants(selection: Selection) -> bool:
-    return any(stage["method"] == "compare" for stage in selection.stages)
+    return [count(network_for(selection.sweep.outline, result.run.config)) for result in results]
 
 
 def _ranked_runs(selection: Selection, top: int | None) -> list[Result]:
@@ -73,7 +67,7 @@ def _ranked_runs(selection: Selection, top: int | None) -> list[Result]:
 
     cases: dict[tuple[Any, ...], list[Result]] = {}
     for result in selection.results:
-        cases.setdefault(values_of(result.run.config, selection.sweep["cases"]), []).append(result)
+        cases.setdefault(values_of(result.run.config, selection.sweep.cases), []).append(result)
     return [result for case in sorted(cases, key=sortable) for result in sorted(cases[case], key=order)[:top]]
 
 
@@ -83,6 +77,6 @@ def _identity(selection: Selection, results: Sequence[Result]) -> dict[str, list
         "stage": [",".join(result.stages) for result in results],
         "seed": [result.run.seed for result in results],
         "status": [result.status for result in results],
-        **({"variant": [result.variant for result in results]} if _has_variants(selection) else {}),
+        **({"variant": [result.variant for result in results]} if selection.has_variants else {}),
         **{name: [result.run.config[name] for result in results] for name in selection.varied},
     }

@@ -1,5 +1,6 @@
 """Figures of what was trained: fields, and curves over the epochs."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -7,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pinnsweep.geometry.place import scoring_grid
 from pinnsweep.problems.formulation import Case
-from pinnsweep.problems.geometry import scoring_grid
 from pinnsweep.reports.drawing import Plot, legend, log_axis, panels, plain, positive
 from pinnsweep.reports.formats import describe
 from pinnsweep.reports.selection import Comparison, Selection
-from pinnsweep.tracking.ranking import Standing
+from pinnsweep.store.ranking import ConfigScore
 
 
 def curves(selection: Selection, comparison: Comparison) -> Plot:
@@ -35,13 +36,13 @@ def curves(selection: Selection, comparison: Comparison) -> Plot:
     return Plot("curves", "Training curves", caption, figure)
 
 
-def fields(selection: Selection, best: Standing) -> Iterator[Plot]:
+def fields(selection: Selection, best: ConfigScore) -> Iterator[Plot]:
     """Shows a typical run, not the luckiest."""
     usable = [each for each in best.results if each.metrics.get(selection.objective) in best.values]
     result = min(usable, key=lambda each: abs(each.metrics[selection.objective] - best.mean))
     model = selection.ledger.model(result.run)
-    domain = model.frame.domain
-    points = scoring_grid(tuple(domain.values()))
+    domain = model.outline.domain
+    points = scoring_grid(domain.box.bounds)
     shape = (round(points.shape[1] ** (1 / len(domain))),) * len(domain)
     grids = dict(zip(domain, points)) | selection.ledger.reference(Case.of(best.config))
 
@@ -51,7 +52,7 @@ def fields(selection: Selection, best: Standing) -> Iterator[Plot]:
         coordinates = {name: parts.pop(name) for name in domain}
         return (
             coordinates,
-            model(*dict.fromkeys([*model.frame.fields, *(parts.keys() & set(model.quantities))]), **coordinates),
+            model(*dict.fromkeys([*model.outline.fields, *(parts.keys() & set(model.quantities))]), **coordinates),
             parts,
         )
 
@@ -61,7 +62,8 @@ def fields(selection: Selection, best: Standing) -> Iterator[Plot]:
     predicted = {name: predicted[name] for name in model.quantities if name in predicted}
     figure, grid = panels(len(predicted), 1 + bool(exact) * min(2, len(domain)), 3.1 if exact else 5.5, 2.5)
     for row, (name, values) in zip(grid, predicted.items()):
-        (_lines if len(domain) == 1 else _maps)(row, coordinates, name, values, exact.get(name))
+        draw = _lines if len(domain) == 1 else functools.partial(_maps, time=domain.time)
+        draw(row, coordinates, name, values, exact.get(name))
     held = {name: float(values.flat[0]) for name, values in list(coordinates.items())[2:]}
     chosen = describe({name: best.config[name] for name in selection.varied} | {"seed": result.run.seed} | held)
     score = f"{selection.objective} = {result.metrics[selection.objective]:.3g}"
@@ -71,12 +73,15 @@ def fields(selection: Selection, best: Standing) -> Iterator[Plot]:
     if len(domain) > 1:
         # Along the first coordinate at the last time; in a steady problem, across the middle.
         names = list(domain)
-        along = 1 if "t" not in names or names[0] == "t" else 0
+        along = 1 if domain.time in (None, names[0]) else 0
         coordinates, predicted, exact = cut(
-            tuple(slice(None) if axis == along else -1 if name == "t" else middle[0] for axis, name in enumerate(names))
+            tuple(
+                slice(None) if axis == along else -1 if name == domain.time else middle[0]
+                for axis, name in enumerate(names)
+            )
         )
-        figure, grid = panels(1, len(model.frame.fields))
-        for axes, name in zip(grid.flat, model.frame.fields):
+        figure, grid = panels(1, len(model.outline.fields))
+        for axes, name in zip(grid.flat, model.outline.fields):
             _lines([axes], {names[along]: coordinates[names[along]]}, name, predicted[name], exact.get(name))
         held = {name: float(values[0]) for name, values in coordinates.items() if name != names[along]}
         yield Plot("profile", "Profile", f"The same run at {describe(held)}.", figure)
@@ -121,10 +126,15 @@ def _lines(
 
 
 def _maps(
-    row: Any, coordinates: dict[str, np.ndarray], field: str, values: np.ndarray, exact: np.ndarray | None
+    row: Any,
+    coordinates: dict[str, np.ndarray],
+    field: str,
+    values: np.ndarray,
+    exact: np.ndarray | None,
+    time: str | None,
 ) -> None:
     across, up = list(coordinates)[:2]
-    if up == "t":  # time runs along the page
+    if up == time:  # time runs along the page
         across, up = up, across
     maps = {"network": values} | ({} if exact is None else {"reference": exact, "absolute error": abs(values - exact)})
     both = np.ma.masked_invalid([values, values if exact is None else exact])

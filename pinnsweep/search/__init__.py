@@ -1,1 +1,1 @@
-"""Sweep files, the stages that search, and the running of their packs on Ray Tune."""
+"""The sweep file, its spaces and its stages."""

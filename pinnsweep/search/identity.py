@@ -1,20 +1,19 @@
 """Decides which of a store's runs were trained on the problem as it now stands."""
 
 import functools
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from pinnsweep.problems.fingerprint import Describer, Description
+from pinnsweep.models.scaling import Scaling
+from pinnsweep.problems.fingerprint.description import Describer, Description
 from pinnsweep.problems.formulation import Case, Formulation
-from pinnsweep.tracking.files import Damaged
-from pinnsweep.tracking.fingerprints import Fingerprints
-from pinnsweep.tracking.keys import digest
-from pinnsweep.tracking.ledger import Ledger
-from pinnsweep.tracking.plans import Plan
-from pinnsweep.training.pack import Run
+from pinnsweep.settings import Run
+from pinnsweep.store.files import Damaged
+from pinnsweep.store.fingerprints import Fingerprints
+from pinnsweep.store.keys import digest
+from pinnsweep.store.ledger import Ledger
+from pinnsweep.store.plans import Plan
 from pinnsweep.training.replaying import scores_as_logged
-from pinnsweep.training.view import Scaling
 
 
 class Identifier:
@@ -48,17 +47,19 @@ class Identifier:
         for plan, run in self._ledger.trained_runs():
             case = Case.of(run.config)
             versions = stored.setdefault(case.constants, {})
-            versions.setdefault(plan.fingerprint(case), (plan, {}))[1][run.key] = run
+            versions.setdefault(plan.sweep.fingerprint_of(case), (plan, {}))[1][run.key] = run
         return stored
 
     def _is_same_problem(self, plan: Plan, runs: list[Run], description: Description) -> bool:
         """For a version without a description, as in format 1: its sources must be ours, and its runs score alike."""
         formulation = self._formulation
-        own = json.loads(json.dumps({**formulation.frame.record(), "truth": formulation.evidence.truth}))
-        stored = {**plan.sweep["frame"], "truth": plan.sweep["truth"]}
-        if any(stored[part] != own[part] for part in ("domain", "fields", "regions", "unknowns", "truth")):
+        own, stored = (
+            (dict(each.domain), each.regions, each.domain.time, each.fields, each.unknowns)
+            for each in (formulation.outline, plan.sweep.outline)
+        )
+        if own != stored or plan.sweep.truth != formulation.evidence.truth:
             return False
-        if runs[0].config.keys() != formulation.catalog.keys() or not all(self._sources_agree(plan, description)):
+        if not runs[0].config.keys() <= formulation.catalog.keys() or not all(self._sources_agree(plan, description)):
             return False
         scalings = {run.key: self._ledger.scaling(plan, Case.of(run.config)) for run in runs}
         return were_trained_with(

@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from pinnsweep.errors import InputError, located, unknown_name
+from pinnsweep.errors import InputError, located, require_known, unknown_name
 from pinnsweep.settings import Catalog, parse_number
 
 MOST_RUNS = 1_000_000
@@ -20,10 +20,8 @@ def mapping(value: Any) -> Mapping[Any, Any]:
 
 class Section:
     def __init__(self, value: Any, keys: Iterable[str], kind: str = "key") -> None:
-        self._values, valid = mapping(value), list(keys)
-        for key in self._values:
-            if key not in valid:
-                raise unknown_name(kind, key, valid)
+        self._values = mapping(value)
+        require_known(kind, self._values, keys)
 
     def __contains__(self, key: str) -> bool:
         return key in self._values

@@ -1,5 +1,6 @@
 """Reads and checks a sweep. Nothing is started or written until this has passed."""
 
+import functools
 import importlib.metadata
 import platform
 from collections.abc import Mapping
@@ -7,25 +8,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pinnsweep.allowance import usable_memory
 from pinnsweep.errors import InputError, SweepError, located
+from pinnsweep.losses.metrics import metric_names
 from pinnsweep.problems.checks import require_initial_conditions, require_sound_case
-from pinnsweep.problems.fingerprint import Describer, Description
+from pinnsweep.problems.fingerprint.description import Describer, Description
+from pinnsweep.problems.fingerprint.watching import files_read
 from pinnsweep.problems.formulation import Case, Constants, Formulation
 from pinnsweep.problems.loading import LoadedProblem, load_problem
-from pinnsweep.problems.watching import files_read
 from pinnsweep.search import section
-from pinnsweep.search.evidence import read_evidence
 from pinnsweep.search.identity import Identifier
+from pinnsweep.search.observations import read_evidence
 from pinnsweep.search.section import MOST_RUNS, Section
 from pinnsweep.search.stages import METHODS
 from pinnsweep.search.stages.base import Context, Stage
 from pinnsweep.search.stages.exhaustive import Single
 from pinnsweep.search.sweepfile import find_sweep_file, parse_yaml_file
-from pinnsweep.search.workers.allowance import usable_memory
 from pinnsweep.settings import Config, values_of
-from pinnsweep.tracking.store import Store, parse_sweep_name
+from pinnsweep.store.folder import Store, parse_sweep_name
+from pinnsweep.store.record import SweepRecord
 from pinnsweep.training.limits import require_feasible
-from pinnsweep.training.metrics import metric_names
 
 _KEYS = (
     "name", "description", "problem", "observations", "reference", "truth", "files",
@@ -53,27 +55,25 @@ class Sweep:
     def formulation(self) -> Formulation:
         return self.context.formulation
 
-    def record(self) -> dict[str, Any]:
-        """The sweep, resolved, as the ledger keeps it."""
+    def record(self) -> SweepRecord:
         context, evidence = self.context, self.formulation.evidence
         first = next(iter(context.fingerprints.values()))
-        others = [[dict(constants), each] for constants, each in context.fingerprints.items() if each != first]
-        return {
-            "name": self.name,
-            "problem": self.loaded.name,
-            "fingerprint": first,
-            **({"fingerprints": others} if others else {}),
-            "frame": self.formulation.frame.record(),
-            "truth": evidence.truth,
-            "observations": evidence.observations and ("synthetic" if evidence.is_synthetic else "measured"),
-            "objective": context.objective,
-            "metrics": metric_names(self.formulation),
-            "cases": context.catalog.case_names(),
-            "settings": context.settings,
-            "fixed": context.fixed,
-            "stages": [stage.record() for stage in self.stages],
-            "versions": {"python": platform.python_version()} | {name: _version(name) for name in _LIBRARIES},
-        }
+        return SweepRecord(
+            name=self.name,
+            problem=self.loaded.name,
+            fingerprint=first,
+            other_fingerprints={constants: each for constants, each in context.fingerprints.items() if each != first},
+            outline=self.formulation.outline,
+            truth=evidence.truth,
+            observations=("synthetic" if evidence.is_synthetic else "measured") if evidence.observations else None,
+            objective=context.objective,
+            metrics=metric_names(self.formulation),
+            cases=context.catalog.case_names(),
+            settings=context.settings,
+            fixed=context.fixed,
+            stages=[stage.record() for stage in self.stages],
+            versions={"python": platform.python_version()} | {name: _version(name) for name in _LIBRARIES},
+        )
 
     def require_unchanged_files(self) -> None:
         """What is trained after an edit would be stored under the key of the problem as it was."""
@@ -96,6 +96,7 @@ def _stamp(path: Path) -> str:
     return f"{path.stat().st_size} {path.stat().st_mtime_ns}" if path.exists() else "gone"
 
 
+@functools.cache
 def _version(library: str) -> str | None:
     try:
         return importlib.metadata.version(library)
@@ -237,6 +238,6 @@ def _check(stage: Stage) -> float:
 
 
 def _require_guesses_inside(formulation: Formulation, config: Config) -> None:
-    for name, unknown in formulation.frame.unknowns.items() if config.get("unknowns") == "trained" else ():
+    for name, unknown in formulation.outline.unknowns.items() if config.get("unknowns") == "trained" else ():
         with located(f"guess.{name}"):
             unknown.to_free(config[f"guess.{name}"])

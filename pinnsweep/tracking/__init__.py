@@ -1,1 +1,1 @@
-"""The ledger, which is the record of a sweep, and its copy in MLflow."""
+"""The copy of the ledger in MLflow."""

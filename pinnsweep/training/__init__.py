@@ -1,1 +1,1 @@
-"""Turns runs into batches for an executor, trains them as a pack, and scores them."""
+"""Trains a pack of runs, and keeps its journal."""

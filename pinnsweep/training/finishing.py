@@ -1,21 +1,20 @@
 """What follows Adam, for one run at a time, on the CPU and in float64."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from pinnsweep.settings import AUTO, finish_steps, last_epoch, resampling
-from pinnsweep.training.batches import BatchMaker
+from pinnsweep.diagnosis.intervals import half_widths
+from pinnsweep.executors.batch import Batch
+from pinnsweep.losses.building import BatchMaker
+from pinnsweep.losses.least_squares import LeastSquares
+from pinnsweep.losses.metrics import Scorer
+from pinnsweep.losses.points import TrainingPoints
+from pinnsweep.models.base import network_for
+from pinnsweep.optimisers.base import Finish, finish_of, finish_steps, last_epoch, resampling
+from pinnsweep.settings import AUTO, Run
 from pinnsweep.training.journal import Journal
-from pinnsweep.training.metrics import Scorer
-from pinnsweep.training.objective import Objective
-from pinnsweep.training.optimisers import OPTIMISERS, Iterates
-from pinnsweep.training.pack import Run
-from pinnsweep.training.resampling import training_batches
 from pinnsweep.training.safeguards import mean_residual_on_new_points, tempered
-from pinnsweep.training.uncertainty import half_widths
-from pinnsweep.training.view import network_for
 
 _LOG_POINTS = 10
 _SETBACK = 3
@@ -26,11 +25,18 @@ class Finishing:
     def __init__(self, maker: BatchMaker, run: Run, journal: Journal, index: int) -> None:
         self._maker, self._run, self._config, self._journal, self._index = maker, run, run.config, journal, index
         self._entry, self._scorer = journal.entries[index], Scorer(maker, [run])
-        self._network = network_for(maker.frame, run.config)
+        self._network = network_for(maker.outline, run.config)
         assert self._entry.weights is not None
         self._hold(self._entry.weights.astype(float))
         self._failure, self._resampling = "", resampling(run.config, finishing=True)
-        self._draw(self._weights)
+        self._points = TrainingPoints(maker, [run])
+        self._is_tempered = self._resampling != "none" and run.config["scaling"] == AUTO
+        batches, executor = self._draw(self._weights), run.config["executor"]
+        self._logged = LeastSquares(self._network, batches, self._scorer.batches, executor)
+        self._loss = (
+            LeastSquares(self._network, self._tempered(batches), (), executor) if self._is_tempered else self._logged
+        )
+        journal.executor = journal.executor or self._loss.executor.name
 
     def iterate(self) -> Iterator[None]:
         """Yields after each iteration, with the journal up to date."""
@@ -40,14 +46,16 @@ class Finishing:
         steps, resamples = finish_steps(config), self._resampling != "none"
         logged = {config["epochs"] + round(steps * part / _LOG_POINTS) for part in range(1, _LOG_POINTS + 1)}
         drawn = range(config["epochs"], last_epoch(config), config["resample_every"] if resamples else steps)
-        memory: dict[str, Any] = {}
-        iterates, start = self._iterates(memory), self._weights
-        judge = mean_residual_on_new_points(self._maker, self._run) if resamples else self._objective.loss
+        finish = finish_of(config)
+        assert finish
+        optimiser = finish()
+        iterates, start = self._iterates(optimiser), self._weights
+        judge = mean_residual_on_new_points(self._maker, self._run) if resamples else self._loss.value
         guide, best, lowest = start, start, judge(start)
         for position, stop in enumerate(sorted(epoch for epoch in {*logged, *drawn} if epoch > entry.reached)):
             if position and resamples:
-                self._draw(guide)
-                iterates = self._iterates(memory)
+                self._redraw(guide)
+                iterates = self._iterates(optimiser)
             for _, weights in zip(range(entry.reached, stop), iterates):
                 self._hold(weights)
                 entry.reached += 1
@@ -67,28 +75,30 @@ class Finishing:
 
     def add_intervals(self) -> None:
         """To the last log point."""
-        unknowns, groups = self._scorer.batches[-1], [group for group, _ in self._training]
-        widths = half_widths(self._objective, groups, unknowns, self._weights)
+        widths = half_widths(self._loss, self._points.groups, self._scorer.batches[-1], self._weights)
         self._entry.points[self._entry.reached][-len(widths) :] = widths
 
-    def _draw(self, guide: np.ndarray) -> None:
+    def _draw(self, guide: np.ndarray) -> list[Batch]:
         draw = 0 if self._resampling == "none" else _FIRST_DRAW + self._entry.reached
-        self._training = training_batches(
-            self._maker, [self._run], draw, guide[None] if self._resampling == "residual" else None
+        return (
+            self._points.by_residual(draw, guide[None]) if self._resampling == "residual" else self._points.drawn(draw)
         )
-        batches, executor = [batch for _, batch in self._training], self._config["executor"]
-        self._objective = self._logged = Objective(self._network, batches, self._scorer.batches, executor)
-        if self._resampling != "none" and self._config["scaling"] == AUTO:
-            batches = [tempered(batch) if group.first.is_sampled else batch for group, batch in self._training]
-            self._objective = Objective(self._network, batches, (), executor)
-        self._journal.executor = self._journal.executor or self._objective.executor.name
 
-    def _iterates(self, memory: dict[str, Any]) -> Iterator[np.ndarray]:
+    def _redraw(self, guide: np.ndarray) -> None:
+        self._logged.update(batches := self._draw(guide))
+        if self._is_tempered:
+            self._loss.update(self._tempered(batches))
+
+    def _tempered(self, batches: list[Batch]) -> list[Batch]:
+        return [
+            tempered(batch) if group.first.is_sampled else batch for group, batch in zip(self._points.groups, batches)
+        ]
+
+    def _iterates(self, optimiser: Finish) -> Iterator[np.ndarray]:
         """The best weights so far, for as long as the optimiser goes on."""
-        best, lowest = self._weights, self._objective.loss(self._weights)
-        iterates: Iterates = OPTIMISERS[self._config["finish"]](self._objective, best, memory)
+        best, lowest = self._weights, self._loss.value(self._weights)
         try:
-            for weights, loss in iterates:
+            for weights, loss in optimiser.iterate(self._loss, best):
                 if loss < lowest:
                     best, lowest = weights, loss
                 yield best
@@ -106,8 +116,8 @@ class Finishing:
 
     def _hold(self, weights: np.ndarray) -> None:
         self._weights = self._entry.weights = weights
-        self._entry.moments = np.zeros((2, len(weights)))  # a checkpoint has them, though a finish has no use for them
+        self._entry.state = {}
 
     def _log(self, epoch: int) -> None:
         self._logged.executor.load(self._weights[None])
-        self._journal.log(self._index, epoch, self._scorer.measure(self._logged.executor, self._training)[0])
+        self._journal.log(self._index, epoch, self._scorer.measure(self._logged.executor, self._points.groups)[0])

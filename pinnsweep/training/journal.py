@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pinnsweep.settings import last_epoch
+from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.training.pack import Outcome, Pack, Segment
 
 
@@ -17,7 +17,7 @@ class Entry:
     diverged: bool = False
     reason: str = ""
     weights: np.ndarray | None = None
-    moments: np.ndarray | None = None
+    state: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class Journal:
@@ -51,10 +51,10 @@ class Journal:
             "diverged" if entry.diverged else "finished" if entry.reached == last_epoch(run.config) else "paused"
         )
         table = np.array(list(entry.points.values())).T.copy()
-        moments = entry.moments if outcome == "paused" else None
+        state = entry.state if outcome == "paused" else {}
         segment = Segment(
             run, entry.since, entry.reached, outcome, entry.reason, list(entry.points), dict(zip(self._names, table)),
-            entry.weights, moments, seconds, self._device, self.executor,
+            entry.weights, state, seconds, self._device, self.executor,
         )  # fmt: skip
         entry.since, entry.points = entry.reached, {}
         return segment

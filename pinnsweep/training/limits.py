@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from pinnsweep.errors import InputError
+from pinnsweep.optimisers.base import Workload, finish_of
+from pinnsweep.parts import FINISHES, load_part
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.settings import Config
-from pinnsweep.training.cost import Cost, cost_of, residual_count
-from pinnsweep.training.optimisers import MOST_JACOBIAN_ENTRIES, MOST_PARAMETERS
-from pinnsweep.training.view import network_for
+from pinnsweep.training.cost import Cost, cost_of
 
 _LARGEST_RECORD = 2**31  # of one run in the ledger: Parquet's limit for a page
 _LONGEST_STEP = 1e15  # operations: hours on a core, within which nothing can be reported or saved
@@ -16,8 +16,8 @@ _GIB = 2**30
 
 def require_feasible(formulation: Formulation, config: Config, memory: float) -> float:
     """Returns the bytes that one run needs, which may be at most `memory`."""
-    _require_room_for_finish(formulation, config)
     cost = cost_of(formulation, config)
+    _require_room_for_finish(config, cost.work)
 
     def refusal(reason: str, size: Callable[[Cost], float]) -> InputError:
         return InputError(f"{_largest_settings(formulation, config, size)}: {reason}")
@@ -34,16 +34,17 @@ def require_feasible(formulation: Formulation, config: Config, memory: float) ->
     return cost.peak_bytes
 
 
-def _require_room_for_finish(formulation: Formulation, config: Config) -> None:
-    size, finish = network_for(formulation.frame, config).size, config["finish"]
-    if size > MOST_PARAMETERS.get(finish, size):
-        fitting = " or ".join(name for name in ("broyden", "lbfgs") if size <= MOST_PARAMETERS.get(name, size))
+def _require_room_for_finish(config: Config, work: Workload) -> None:
+    if (finish := finish_of(config)) is None:
+        return
+    if work.size > finish.most_parameters:
+        roomier = " or ".join(name for name, each in FINISHES.items() if work.size <= load_part(each).most_parameters)
         raise InputError(
-            f"finish: {finish} is dense, and takes at most {MOST_PARAMETERS[finish]:,} parameters, but width "
-            f"{config['width']} and {config['layers']} layers make {size:,}; use {fitting}, or a smaller network"
+            f"finish: {config['finish']} is dense, and takes at most {finish.most_parameters:,} parameters, but width "
+            f"{config['width']} and {config['layers']} layers make {work.size:,}; use {roomier}, or a smaller network"
         )
-    if finish == "gauss-newton" and size * residual_count(formulation, config) > MOST_JACOBIAN_ENTRIES:
-        raise InputError("finish: gauss-newton would need a Jacobian of more than 2 GiB; use broyden, or fewer points")
+    if reason := finish.refusal(work):
+        raise InputError(f"finish: {config['finish']} {reason}")
 
 
 def _largest_settings(formulation: Formulation, config: Config, size: Callable[[Cost], float]) -> str:

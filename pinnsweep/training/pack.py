@@ -6,20 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from pinnsweep.models.adam import State
+from pinnsweep.executors.base import State
+from pinnsweep.models.scaling import Scaling
 from pinnsweep.problems.formulation import Case
-from pinnsweep.settings import Config
-from pinnsweep.training.view import Scaling
+from pinnsweep.settings import Run
 
 Outcome = Literal["paused", "finished", "diverged", "failed", "probe", "lost"]
-
-
-@dataclass(frozen=True)
-class Run:
-    key: str
-    config: Config
-    seed: int
-    parent: str = ""  # the key of the run that this one polishes
 
 
 @dataclass(frozen=True)
@@ -45,7 +37,7 @@ class Segment:
     epochs: list[int] = field(default_factory=list)
     history: dict[str, np.ndarray] = field(default_factory=dict)  # a value per logged epoch
     weights: np.ndarray | None = None
-    moments: np.ndarray | None = None  # while the run can continue: the rest of its State, a row for each part
+    state: Mapping[str, np.ndarray] = field(default_factory=dict)  # the optimiser's, while the run can continue
     seconds: float = 0.0  # the run's share of its pack's time
     device: str = ""
     executor: str = ""

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pinnsweep.models.adam import State
-from pinnsweep.models.choice import build_executor
+from pinnsweep.executors.base import State
+from pinnsweep.executors.choice import build_executor
+from pinnsweep.losses.building import BatchMaker
+from pinnsweep.losses.metrics import Scorer
+from pinnsweep.models.base import network_for
+from pinnsweep.models.scaling import Scaling
 from pinnsweep.problems.formulation import Formulation
-from pinnsweep.settings import dtype_of
-from pinnsweep.training.batches import BatchMaker
-from pinnsweep.training.metrics import Scorer
-from pinnsweep.training.pack import Run
-from pinnsweep.training.view import Scaling, network_for
+from pinnsweep.settings import Run, dtype_of
 
 # Relative and absolute: how far another processor's rounding moves an error or a scaled residual.
 _ROUNDING = {"float64": (1e-6, 1e-9), "float32": (1e-3, 1e-5), "tf32": (5e-2, 1e-2)}
@@ -21,12 +21,12 @@ def scores_as_logged(
     formulation: Formulation, scaling: Scaling, run: Run, weights: np.ndarray | None, logged: Mapping[str, float]
 ) -> bool:
     """Without `weights`, the metrics are those of epoch 0."""
-    network = network_for(formulation.frame, run.config)
+    network = network_for(formulation.outline, run.config)
     weights = network.initial_weights(run.seed).astype(dtype_of(run.config)) if weights is None else weights
     scorer = Scorer(BatchMaker(formulation, lambda _: scaling), [run])
     if list(logged) != scorer.names or len(weights) != network.size:
         return False
-    executor = build_executor(network, scorer.batches, 0, State.fresh(weights[None].copy()), "cpu")
+    executor = build_executor(network, scorer.batches, 0, State(weights[None].copy()), "cpu")
     scored = dict(zip(scorer.names, scorer.measure(executor, [])[0]))
     errors = [f"l2_{name}" for name in formulation.scored]
     now, then = ([metrics["val_loss"] ** 0.5, *map(metrics.__getitem__, errors)] for metrics in (scored, logged))

@@ -1,19 +1,28 @@
 """Keeps a second-order finish from fitting its points and not its problem."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from pinnsweep.models.batch import Batch, HeadInputs
-from pinnsweep.problems.geometry import graded_shares
-from pinnsweep.training.batches import BatchMaker, training_groups
-from pinnsweep.training.objective import Objective
-from pinnsweep.training.pack import Run
-from pinnsweep.training.view import network_for
+from pinnsweep.executors.batch import Batch
+from pinnsweep.losses.building import BatchMaker
+from pinnsweep.losses.least_squares import LeastSquares
+from pinnsweep.losses.points import TrainingPoints
+from pinnsweep.models.base import network_for
+from pinnsweep.models.fields import PointValues
+from pinnsweep.settings import Run
 
 _JUDGING_DRAW, _JUDGING_FACTOR = 2**41, 10
+
+
+@dataclasses.dataclass(frozen=True)
+class _Weight:
+    """Names a component's weight among a batch's scalars."""
+
+    component: int
 
 
 def tempered(batch: Batch) -> Batch:
@@ -22,25 +31,31 @@ def tempered(batch: Batch) -> Batch:
     Near a singular corner it cannot be small, and a single point there would otherwise undo the whole fit.
     """
 
-    def head(inputs: HeadInputs) -> list[Any]:
-        return [
-            residual / (1 + inputs.values[f"#weight.{index}"] * residual * residual).sqrt().sqrt()
-            for index, residual in enumerate(batch.head(inputs))
-        ]
+    weights = {_Weight(component): column for component, column in enumerate(batch.weights.T)}
+    function = functools.partial(_tempered_residuals, batch.residuals_at)
+    return dataclasses.replace(batch, residuals_at=function, scalars={**batch.scalars, **weights})
 
-    weights = {f"#weight.{index}": column for index, column in enumerate(batch.weights.T)}
-    return dataclasses.replace(batch, head=head, scalars={**batch.scalars, **weights})
+
+def _tempered_residuals(residuals_at: Callable[[PointValues], Sequence[Any]], known: PointValues) -> list[Any]:
+    return [
+        residual / (1 + known.values[_Weight(component)] * residual * residual).sqrt().sqrt()
+        for component, residual in enumerate(residuals_at(known))
+    ]
 
 
 def mean_residual_on_new_points(maker: BatchMaker, run: Run) -> Callable[[np.ndarray], float]:
     """Losses on different draws cannot be compared. These points crowd the edges, where a jump could hide."""
-    graded, batches, parts = dataclasses.replace(run, config={**run.config, "sampling": "graded"}), [], []
-    for group in training_groups(maker.formulation, run.config):
-        points = maker.points(group, graded, _JUDGING_DRAW, _JUDGING_FACTOR)
-        batches.append(maker.training([run], group, chosen=[points]))
-        count = points.shape[1]
-        own = graded_shares(group.first.place, points) if group.first.is_sampled else np.full(count, 1 / count)
-        parts.append(np.tile(own * count**0.5, batches[-1].residuals))
-    objective = Objective(network_for(maker.frame, run.config), batches, (), run.config["executor"])
-    shares = np.concatenate(parts)
-    return lambda weights: float(np.nan_to_num(abs(objective.residuals(weights)) @ shares, nan=np.inf))
+    training, batches, parts = TrainingPoints(maker, [run]), [], []
+    for group in training.groups:
+        if group.first.is_sampled:
+            place = group.first.place
+            (points,) = place.drawn_points(_JUDGING_FACTOR * group.count, run.seed, "graded", [_JUDGING_DRAW])
+            shares = place.graded_shares(points)
+        else:
+            points = maker.formulation.fixed_points(group.first, group.count)
+            shares = np.full(group.count, 1 / group.count)
+        batches.append(training.at(group, [points[None]]))
+        parts.append(np.tile(shares * len(shares) ** 0.5, len(group.components)))
+    loss = LeastSquares(network_for(maker.outline, run.config), batches, (), run.config["executor"])
+    factors = np.concatenate(parts)
+    return lambda weights: float(np.nan_to_num(abs(loss.residuals(weights)) @ factors, nan=np.inf))

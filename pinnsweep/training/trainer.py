@@ -4,17 +4,17 @@ import math
 import time
 from collections.abc import Callable, Iterator
 
+from pinnsweep.diagnosis.pilot import find_scaling
+from pinnsweep.losses.building import BatchMaker
+from pinnsweep.losses.metrics import metric_names
+from pinnsweep.models.scaling import Scaling
+from pinnsweep.optimisers.base import finish_steps, last_epoch
 from pinnsweep.problems.formulation import Case, Formulation
-from pinnsweep.settings import finish_steps, last_epoch
-from pinnsweep.training.adam_phase import AdamPhase
-from pinnsweep.training.batches import BatchMaker
 from pinnsweep.training.cost import cost_of
+from pinnsweep.training.descent import Descent
 from pinnsweep.training.finishing import Finishing
 from pinnsweep.training.journal import Journal
-from pinnsweep.training.metrics import metric_names
 from pinnsweep.training.pack import Pack, Progress, Segment
-from pinnsweep.training.pilot import find_scaling
-from pinnsweep.training.view import Scaling
 
 Pause = Callable[[], None] | None  # brings the journal's weights up to date; None if no checkpoint is possible now
 
@@ -59,21 +59,19 @@ class Trainer:
 
     def _work(self, pack: Pack, journal: Journal) -> Iterator[tuple[float, Pause]]:
         config, is_polish = pack.runs[0].config, bool(pack.runs[0].parent)
-        cost, first = (
-            cost_of(self.formulation, config),
-            config["epochs"] if is_polish and not pack.start else pack.start,
-        )
+        cost = cost_of(self.formulation, config)
+        first = config["epochs"] if is_polish and not pack.start else pack.start
 
         def share(epoch: float) -> float:
             return cost.flops(first, epoch) / cost.flops(first, pack.stop)
 
         if not is_polish and (pack.start < config["epochs"] or pack.state is None):
-            adam = AdamPhase(self.maker, pack, self.device, journal)
-            while not adam.done:
-                adam.advance(self._report_seconds / 2)
-                if not adam.done:
-                    yield share(adam.epoch), adam.hand_over
-            adam.hand_over()
+            descent = Descent(self.maker, pack, self.device, journal)
+            while not descent.done:
+                descent.advance(self._report_seconds / 2)
+                if not descent.done:
+                    yield share(descent.epoch), descent.hand_over
+            descent.hand_over()
         elif pack.state:
             for entry, weights in zip(journal.entries, pack.state.weights):
                 entry.weights = weights

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from pinnsweep.models.adam import State
-from pinnsweep.models.batch import Batch, HeadInputs
-from pinnsweep.models.network import Network
-from pinnsweep.models.rules import close_streams
+from pinnsweep.executors.base import State
+from pinnsweep.executors.batch import Batch
+from pinnsweep.models.fields import PointValues
+from pinnsweep.models.mlp import Mlp
+from pinnsweep.models.streams import close_streams
 
 ACTIVATIONS = {"tanh": torch.tanh, "sin": torch.sin, "silu": torch.nn.functional.silu}
 
@@ -40,7 +41,7 @@ def make_case(network, wanted, points, regions=(0,), runs=2, seed=0, head=every_
     streams = close_streams(wanted, network.inputs)
     residuals = residuals or len(regions) * network.outputs * len(streams) + 1
     batch = Batch(
-        head=head,
+        residuals_at=head,
         streams=streams,
         regions=regions,
         inputs=random.uniform(-1, 1, (2, len(regions), network.inputs, points)),
@@ -56,14 +57,14 @@ def make_case(network, wanted, points, regions=(0,), runs=2, seed=0, head=every_
 
 def fresh_state(weights, dtype):
     weights = weights.astype(dtype)
-    return State(weights, np.zeros_like(weights), np.zeros_like(weights))
+    return State(weights, {"mean": np.zeros_like(weights), "variance": np.zeros_like(weights)})
 
 
 @st.composite
 def cases(draw, most_points=130, most_width=37):
     dimensions, regions = draw(st.integers(1, 4)), draw(st.integers(1, 2))
     layers = draw(st.integers(1, 3))
-    network = Network(
+    network = Mlp(
         inputs=dimensions,
         outputs=draw(st.integers(1, 3)),
         layers=layers,
@@ -102,7 +103,7 @@ def autograd_loss(network, batch, run, weights):
     ]
     values = {name: torch.tensor(value[draw]) for name, value in {**batch.columns, **batch.constants}.items()}
     values |= {name: torch.tensor(value[run]) for name, value in batch.scalars.items()}
-    residuals = torch.stack(batch.head(HeadInputs(outputs, weights[network.parameters :], values)))
+    residuals = torch.stack(batch.residuals_at(PointValues(outputs, weights[network.parameters :], values)))
     return residuals, (torch.tensor(batch.weights[run]) * residuals.square().mean(1)).sum()
 
 

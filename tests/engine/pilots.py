@@ -2,9 +2,9 @@
 
 import functools
 
+from pinnsweep.diagnosis.pilot import find_scaling
 from pinnsweep.problems.bundled import biot
 from pinnsweep.problems.formulation import Formulation
-from pinnsweep.training.pilot import find_scaling
 
 
 @functools.cache

@@ -18,12 +18,12 @@ from engine_cases import (
 )
 from hypothesis import given, settings
 
-from pinnsweep.models.adam import adam_schedule
-from pinnsweep.models.choice import build_executor, executor_class
-from pinnsweep.models.cpu.executor import NumbaExecutor
-from pinnsweep.models.cpu.machine import Vectors
-from pinnsweep.models.executor import Unsupported
-from pinnsweep.models.network import Network
+from pinnsweep.executors.base import Unsupported
+from pinnsweep.executors.choice import build_executor, executor_class
+from pinnsweep.executors.numba.machine import Vectors
+from pinnsweep.executors.numba.numba_executor import NumbaExecutor
+from pinnsweep.models.mlp import Mlp
+from pinnsweep.optimisers.adam import Adam
 
 GPU = "cuda" if torch.cuda.is_available() else "cpu"
 TOLERANCE = {"float32": 5e-5, "float64": 1e-11}
@@ -57,8 +57,8 @@ def test_triton_matches_autograd(case):
 
 @needs_triton
 def test_a_triton_program_can_take_several_tiles(monkeypatch):
-    monkeypatch.setattr("pinnsweep.models.gpu.executor._PROGRAMS", 4)
-    network = Network(2, 2, 3, 40)
+    monkeypatch.setattr("pinnsweep.executors.triton.triton_executor._PROGRAMS", 4)
+    network = Mlp(2, 2, 3, 40)
     case = network, *make_case(network, [(2, 0), (1, 1)], 75)
     assert_matches_autograd(build("triton", *case), *case, TOLERANCE["float32"])
 
@@ -76,7 +76,7 @@ def test_triton_compiles_for_ampere_and_hopper():
 @pytest.mark.parametrize(("size", "registers"), [(16, 16), (16, 32), (64, 32)])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_other_processors_vector_shapes(size, registers, dtype):
-    network = Network(2, 2, 2, 19, unknowns=1)
+    network = Mlp(2, 2, 2, 19, unknowns=1)
     batch, weights = make_case(network, [(1, 1)], 101)
     vectors = Vectors(np.dtype(dtype), size, registers)
     executor = NumbaExecutor(network, [batch], 1, fresh_state(weights, dtype), vectors=vectors)
@@ -85,11 +85,11 @@ def test_other_processors_vector_shapes(size, registers, dtype):
 
 @pytest.mark.parametrize("name", EXECUTORS)
 def test_steps_are_those_of_torch_adam_with_each_runs_own_rate(name):
-    network, rates = Network(1, 1, 2, 5), np.array([1e-2, 1e-3])
+    network, rates = Mlp(1, 1, 2, 5), np.array([1e-2, 1e-3])
     batch, weights = make_case(network, [(2,)], 9)
     executor = build(name, network, batch, weights)
     for done in (0, 4):
-        executor.advance(adam_schedule(np.tile(rates, (4, 1)), done), np.ones(2, bool))
+        Adam([{"epochs": 8, "lr": rate, "lr_decay": 1} for rate in rates]).advance(executor, done, 4, np.ones(2, bool))
     for run, rate in enumerate(rates):
         leaf = torch.tensor(weights[run], requires_grad=True)
         adam = torch.optim.Adam([leaf], rate)
@@ -102,7 +102,7 @@ def test_steps_are_those_of_torch_adam_with_each_runs_own_rate(name):
 
 @pytest.mark.parametrize("name", EXECUTORS)
 def test_every_traced_function_has_torchs_value_and_gradient(name):
-    network = Network(1, 1, 1, 4)
+    network = Mlp(1, 1, 1, 4)
     case = network, *make_case(network, [], 30, head=functions_of_the_field, residuals=6)
     assert_matches_autograd(build(name, *case), *case, TOLERANCE["float32"])
 
@@ -113,7 +113,7 @@ def test_elementary_functions_are_accurate_to_rounding(dtype, tolerance):
         x = inputs.values["g"] * inputs.values["w"]
         return [torch.tanh(x), torch.sin(x), torch.cos(x)]
 
-    network = Network(1, 1, 1, 1)
+    network = Mlp(1, 1, 1, 1)
     batch, weights = make_case(network, [], 4001, head=head, residuals=3)
     x = np.geomspace(1e-20, 100, 2000).astype(dtype).astype(float)
     batch.columns["g"][:], batch.scalars["w"][:] = [*x, *-x, np.nan], 1
@@ -127,7 +127,7 @@ def test_what_no_kernel_can_do_runs_in_torch():
     def head(inputs):
         return [torch.atan(inputs.outputs[0][0][(1,)])]
 
-    network = Network(1, 1, 1, 4)
+    network = Mlp(1, 1, 1, 4)
     batch, weights = make_case(network, [(1,)], 9, head=head, residuals=1)
     executor = build_executor(network, [batch], 1, fresh_state(weights, "float32"), "cpu")
     assert executor.name == "torch"
@@ -135,14 +135,14 @@ def test_what_no_kernel_can_do_runs_in_torch():
 
 
 def test_torch_takes_many_points_in_chunks(monkeypatch):
-    monkeypatch.setattr("pinnsweep.models.reference._NUMBERS_PER_CHUNK", 500)
-    network = Network(2, 1, 2, 5)
+    monkeypatch.setattr("pinnsweep.executors.torch_executor._NUMBERS_PER_CHUNK", 500)
+    network = Mlp(2, 1, 2, 5)
     case = network, *make_case(network, [(1, 0)], 50)
     assert_matches_autograd(build("torch", *case, "float64"), *case, TOLERANCE["float64"])
 
 
 def test_the_papers_network_has_its_parameter_count_and_glorot_weights():
-    network = Network(2, 2, 12, 40)
+    network = Mlp(2, 2, 12, 40)
     hidden = np.array(network.matrices(network.initial_weights(0))[1:-1])
     assert network.parameters == 18242
     assert hidden[..., :-1].std() == pytest.approx((2 / 80) ** 0.5, rel=0.02)

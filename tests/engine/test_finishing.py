@@ -5,13 +5,16 @@ from engine_cases import assert_close, autograd_loss, cases
 from hypothesis import given, settings
 from pilots import quick_pilot
 
-from pinnsweep.models.adam import State
+from pinnsweep.executors.base import State
+from pinnsweep.losses.least_squares import LeastSquares
+from pinnsweep.optimisers.base import last_epoch
+from pinnsweep.optimisers.broyden import Broyden, _InverseHessian
+from pinnsweep.optimisers.scipy_methods import Lbfgs
+from pinnsweep.parts import FINISHES
 from pinnsweep.problems.bundled import biot
 from pinnsweep.problems.formulation import Case, Formulation
-from pinnsweep.settings import FINISHES, last_epoch
-from pinnsweep.training.objective import Objective
-from pinnsweep.training.optimisers import OPTIMISERS, _InverseHessian
-from pinnsweep.training.pack import Pack, Run
+from pinnsweep.settings import Run
+from pinnsweep.training.pack import Pack
 from pinnsweep.training.trainer import Trainer
 
 BIOT = Formulation(biot.problem)
@@ -30,11 +33,11 @@ def pack(start=0, state=None, **settings):
 def test_the_jacobian_is_autograds(case):
     network, batch, weights = case
     roots = np.sqrt(batch.weights[0] / batch.points)[:, None]
-    direction = np.random.default_rng(0).normal(size=(batch.residuals, batch.points))
+    direction = np.random.default_rng(0).normal(size=(batch.components, batch.points))
     leaf = torch.tensor(weights[0], requires_grad=True)
     residuals, _ = autograd_loss(network, batch, 0, leaf)
     (expected,) = torch.autograd.grad((torch.tensor(roots * direction) * residuals).sum(), leaf)
-    assert_close(direction.ravel() @ Objective(network, [batch]).jacobian(weights[0]), expected.numpy(), 1e-7)
+    assert_close(direction.ravel() @ LeastSquares(network, [batch]).jacobian(weights[0]), expected.numpy(), 1e-7)
 
 
 def test_the_broyden_update_satisfies_the_secant_equation():
@@ -47,7 +50,7 @@ def test_the_broyden_update_satisfies_the_secant_equation():
         np.testing.assert_allclose(inverse.times(hessian @ step), step, atol=1e-9 * abs(step).max())
 
 
-@pytest.mark.parametrize("finish", FINISHES[1:])
+@pytest.mark.parametrize("finish", FINISHES)
 def test_each_finish_gains_on_adam_in_float64(finish):
     steps = 30 if finish == "gauss-newton" else 300
     (segment,) = Trainer(BIOT).segments(pack(finish=finish, finish_steps=steps))
@@ -56,12 +59,12 @@ def test_each_finish_gains_on_adam_in_float64(finish):
     assert segment.history["l2"][-1] < segment.history["l2"][1] / 8
 
 
-def worsening(objective, weights, memory):
-    yield weights + 1, objective.loss(weights + 1)
+def worsening(self, loss, weights):
+    yield weights + 1, loss.value(weights + 1)
 
 
-def failing(objective, weights, memory):
-    yield next(OPTIMISERS["broyden"](objective, weights, memory))
+def failing(self, loss, weights):
+    yield next(Broyden().iterate(loss, weights))
     raise np.linalg.LinAlgError("singular")
 
 
@@ -70,7 +73,7 @@ def failing(objective, weights, memory):
     [(worsening, "did not lower the loss; the earlier"), (failing, "failed (singular); its best")],
 )
 def test_a_bad_finish_keeps_the_better_weights_and_says_so(monkeypatch, optimiser, reason):
-    monkeypatch.setitem(OPTIMISERS, "lbfgs", optimiser)
+    monkeypatch.setattr(Lbfgs, "iterate", optimiser)
     (adam,), (finished,) = (Trainer(BIOT).segments(pack(finish=finish)) for finish in ("none", "lbfgs"))
     assert reason in finished.reason
     assert np.array_equal(finished.weights, adam.weights) == (optimiser is worsening)
@@ -81,6 +84,6 @@ def test_a_finish_checkpoints_and_resumes():
     options = {"finish": "gauss-newton", "finish_steps": 20}
     pieces = Trainer(BIOT, report_seconds=0, checkpoint_seconds=0).segments(pack(**options))
     middle = next(piece for piece in pieces if piece.stop == 111)
-    (rest,) = Trainer(BIOT).segments(pack(111, State(middle.weights[None], *middle.moments[:, None]), **options))
+    (rest,) = Trainer(BIOT).segments(pack(111, State(middle.weights[None]), **options))
     assert (rest.start, rest.epochs, rest.outcome) == (111, [112, 114, 116, 118, 120], "finished")
     assert rest.history["l2"][-1] < 2 * pieces[-1].history["l2"][-1]

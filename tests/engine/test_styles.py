@@ -11,13 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinnsweep import Problem
-from pinnsweep.models.adam import State
-from pinnsweep.models.choice import executor_class
+from pinnsweep.executors.base import State
+from pinnsweep.executors.choice import executor_class
+from pinnsweep.losses.building import BatchMaker
+from pinnsweep.losses.points import TrainingPoints
+from pinnsweep.models.base import network_for
+from pinnsweep.models.scaling import Scaling
 from pinnsweep.problems.formulation import Formulation
-from pinnsweep.training.batches import BatchMaker
-from pinnsweep.training.pack import Run
-from pinnsweep.training.resampling import training_batches
-from pinnsweep.training.view import Scaling, network_for
+from pinnsweep.settings import Run
 
 # Each with the same steps in plain arithmetic. A and B stand for arguments.
 STYLES = {
@@ -62,9 +63,9 @@ def residuals_and_gradient(problem, name):
     formulation = Formulation(problem)
     config = formulation.catalog.defaults() | {"layers": 1, "width": 4, "scaling": "none"}
     config |= {setting: 9 for setting in config if setting.startswith("points_")}
-    run, network = Run("", formulation.catalog.resolved(config), 0), network_for(formulation.frame, config)
-    batches = [batch for _, batch in training_batches(BatchMaker(formulation, lambda _: Scaling()), [run])]
-    state = State.fresh(network.initial_weights(1)[None].astype("float32" if name == "triton" else float))
+    run, network = Run("", formulation.catalog.resolved(config), 0), network_for(formulation.outline, config)
+    batches = TrainingPoints(BatchMaker(formulation, lambda _: Scaling()), [run]).drawn()
+    state = State(network.initial_weights(1)[None].astype("float32" if name == "triton" else float))
     device = "cuda" if name == "triton" and torch.cuda.is_available() else "cpu"
     executor = executor_class(name)(network, batches, len(batches), state, device)
     return executor.residuals(0), executor.gradient()

@@ -7,15 +7,15 @@ import torch
 from engine_cases import autograd_streams
 from pilots import quick_pilot
 
-from pinnsweep.models.adam import State
+from pinnsweep.executors.base import State
+from pinnsweep.models.base import network_for
+from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.problems.bundled import biot
 from pinnsweep.problems.formulation import Case, Formulation
-from pinnsweep.problems.geometry import drawn_points
 from pinnsweep.problems.problem import Problem
-from pinnsweep.settings import last_epoch
-from pinnsweep.training.pack import Pack, Run
+from pinnsweep.settings import Run
+from pinnsweep.training.pack import Pack
 from pinnsweep.training.trainer import Trainer
-from pinnsweep.training.view import network_for
 
 BIOT = Formulation(biot.problem)
 SMALL = {"scaling": "none", "layers": 2, "width": 9, "epochs": 50, "log_every": 20} | {
@@ -73,7 +73,7 @@ def test_pauses_and_checkpoints_change_nothing(options):
     (whole,) = train(run(**options))
     pieces = Trainer(BIOT, report_seconds=0, checkpoint_seconds=0).segments(pack((run(**options),), 0, 30))
     assert [piece.stop for piece in pieces] == list(range(1, 31))
-    state = State(pieces[-1].weights[None], *pieces[-1].moments[:, None])
+    state = State(pieces[-1].weights[None], {name: array[None] for name, array in pieces[-1].state.items()})
     (rest,) = Trainer(BIOT).segments(pack((run(**options),), 30, 50, state))
     np.testing.assert_array_equal(rest.weights, whole.weights)
     assert [epoch for piece in (*pieces, rest) for epoch in piece.epochs] == [0, 20, 30, 40, 50]
@@ -92,8 +92,8 @@ def test_errors_of_a_constant_network_are_the_published_ones():
 def test_the_loss_is_the_weighted_sum_of_mean_squares_through_the_affine_layer():
     settings = {"w_u": 0.3, "b_u": 0.2, "w_p": 2.0, "weight_mass": 3.0, "weight_top": 0.5, "const.beta": 4.0}
     own = run(5, epochs=0, dtype="float64", **settings)
-    (segment,), network = train(own), network_for(BIOT.frame, own.config)
-    points = drawn_points((biot.problem.box,), 21, 5)
+    (segment,), network = train(own), network_for(BIOT.outline, own.config)
+    (points,) = biot.problem.domain.everywhere.drawn_points(21, 5)
     streams = [(0, 0), (1, 0), (0, 1), (2, 0), (1, 1)]
     u, p = autograd_streams(network, torch.tensor(segment.weights), points, streams, 0)
     metrics = last(segment)
@@ -150,7 +150,7 @@ def test_the_engine_needs_no_tracking_library():
     code = """
 import sys
 sys.modules.update(dict.fromkeys(["ray", "mlflow", "pydantic", "pandas", "pyarrow", "ruamel", "click", "numba"]))
-import pinnsweep, pinnsweep.training.trainer, pinnsweep.models.reference
+import pinnsweep, pinnsweep.training.trainer, pinnsweep.executors.torch_executor
 print(pinnsweep.Problem.__name__)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "Problem\n"

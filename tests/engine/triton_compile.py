@@ -10,8 +10,8 @@ import triton
 from engine_cases import functions_of_the_field, make_case
 from triton.backends.compiler import GPUTarget
 
-from pinnsweep.models.gpu.executor import Launcher
-from pinnsweep.models.network import Network
+from pinnsweep.executors.triton.triton_executor import Launcher
+from pinnsweep.models.mlp import Mlp
 
 
 class AbsentGpu:
@@ -50,7 +50,7 @@ def biot_head(inputs):
 
 
 def main():
-    paper, odd = Network(2, 2, 12, 40), Network(1, 1, 2, 7, "silu", 2, frozenset([0]), 1, 0.5)
+    paper, odd = Mlp(2, 2, 12, 40), Mlp(1, 1, 2, 7, "silu", 2, frozenset([0]), 1, 0.5)
     shapes = {
         "paper": (paper, *make_case(paper, [(2, 0), (1, 1)], 1000, head=biot_head, residuals=2)),
         "odd": (odd, *make_case(odd, [], 5, (0, 1), head=functions_of_the_field, residuals=6)),

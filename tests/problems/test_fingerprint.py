@@ -55,7 +55,7 @@ def fingerprint(folder, old="", new="", files=FILES, problem="pde.py"):
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text.replace(old, new))
-    return load_sweep({"problem": f"{folder}/{problem}"}).record()["fingerprint"]
+    return load_sweep({"problem": f"{folder}/{problem}"}).record().fingerprint
 
 
 @pytest.mark.parametrize(

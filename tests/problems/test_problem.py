@@ -6,7 +6,6 @@ import torch
 
 from pinnsweep import InputError, Problem, Unknown
 from pinnsweep.problems.formulation import Case, Formulation
-from pinnsweep.problems.geometry import drawn_points, even_points
 
 
 def plate(**constants):
@@ -72,10 +71,10 @@ def wall(T):
 )
 def test_points_lie_on_the_stated_faces(where, boxes):
     place = term_of(wall, **where).place
-    assert list(place) == boxes
+    assert list(place.record()) == boxes
     for points in [
-        even_points(place, 40),
-        *(drawn_points(place, 40, 0, each) for each in ("random", "quasi-random", "graded")),
+        place.even_points(40),
+        *(place.drawn_points(40, 0, each)[0] for each in ("random", "quasi-random", "graded")),
     ]:
         for low, high in np.array(boxes).transpose(0, 2, 1):
             assert ((low <= points.T) & (high >= points.T)).all(1).sum() == 40 // len(boxes)

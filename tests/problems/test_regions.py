@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from pinnsweep import InputError, Problem
+from pinnsweep.models.base import network_for
 from pinnsweep.problems.bundled import burgers, exchanger, slab
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.search.sweep import load_sweep
-from pinnsweep.training.view import network_for
 
 HALVES = {"left": {"x": (0, 0.5)}, "right": {"x": (0.5, 1)}}
 
@@ -47,7 +47,7 @@ def test_a_constant_counts_wherever_it_is_used():
 
 def test_equal_materials_are_joined_only_while_they_are_equal():
     sweep = {"problem": rod({"left": 1, "right": 1})}
-    assert "loss_continuity" in load_sweep(sweep).record()["metrics"]
+    assert "loss_continuity" in load_sweep(sweep).record().metrics
     with pytest.raises(InputError, match=r"const.k.right = 2: the regions .* differ in k"):
         load_sweep(sweep | {"stages": [{"method": "grid", "space": {"const.k.right": [1, 2]}}]})
 
@@ -89,8 +89,8 @@ def test_joints_add_up():
 
 def test_statements_hold_wherever_they_apply():
     formulation = Formulation(exchanger.developing)
-    places = {term.label: term.place for term in formulation.terms}
-    assert formulation.frame.quantities["plate"] == ["T", "q"]
+    places = {term.label: term.place.record() for term in formulation.terms}
+    assert formulation.outline.quantities["plate"] == ["T", "q"]
     assert places["inlet (cold)"] == (((1, 1), (0, 0.1)),)
     assert places["adiabatic (hot)"] == (((0, 1), (0.3, 0.3)),)
     assert len(places["no_slip (hot)"]) == 2
@@ -132,7 +132,7 @@ def test_parameter_counts_are_those_of_the_papers_formulas(problem, layers, widt
     config = formulation.catalog.defaults() | {"layers": layers, "width": width}
     every_layer = formulation.catalog["unshared"].parse(list(range(layers + 1, 0, -1)))
     counts = [
-        network_for(formulation.frame, config | {"unshared": each}).parameters
+        network_for(formulation.outline, config | {"unshared": each}).parameters
         for each in ("1", "all", every_layer, "none")
     ]
     assert counts == [tpinn, dpinn, dpinn, dpinn // len(problem.regions)]

@@ -8,7 +8,7 @@ from synthetic import run_synthetic
 
 import pinnsweep
 from pinnsweep.reports.search_figures import importances
-from pinnsweep.tracking.store import Store
+from pinnsweep.store.folder import Store
 
 HOSTILE = r"_<img src=x onerror=alert(1)> $\bad{$ 50%"
 

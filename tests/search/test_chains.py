@@ -12,7 +12,7 @@ import pinnsweep
 from pinnsweep.reports.page import report_tables
 from pinnsweep.reports.selection import Selection
 from pinnsweep.search.sweep import load_sweep
-from pinnsweep.tracking.store import Store
+from pinnsweep.store.folder import Store
 from pinnsweep.training.pack import Pack
 from pinnsweep.training.trainer import Trainer
 
@@ -110,7 +110,7 @@ def test_random_chains(tmp_path, seed):
     report_tables(selection)
     assert set(pinnsweep.status(store=tmp_path / "whole").state) == {"done"}
 
-    rows = [standing.results for case in selection.cases for standing in case]
+    rows = [score.results for case in selection.cases for score in case]
     assert max(Counter(result.run.key for row in rows for result in row).values()) == 1
     planned = ledger.plan.runs()
     for row in rows:
@@ -181,7 +181,4 @@ def test_a_long_chain_of_stages_loads(method):
     for index in range(1, 60):
         own = {"from": f"s{index - 1}", "space": {"lr": [1, 2]}} if method == "grid" else {}
         stages.append({"name": f"s{index}", "method": method, **own})
-    assert (
-        load_sweep(biot_sweep(*stages)).record()["stages"][-1]["runs"]
-        == {"grid": 4, "replicate": 20, "polish": 2}[method]
-    )
+    assert load_sweep(biot_sweep(*stages)).record().stages[-1].runs == {"grid": 4, "replicate": 20, "polish": 2}[method]

@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 import pinnsweep
 from pinnsweep.problems.formulation import Case
 from pinnsweep.search.sweep import load_sweep
-from pinnsweep.tracking.fingerprints import Fingerprints
-from pinnsweep.tracking.store import Store
+from pinnsweep.store.fingerprints import Fingerprints
+from pinnsweep.store.folder import Store
 
 # Ways to come by a number. Each defines `value(k)`; VALUE stands for the number, wherever it is kept.
 WAYS = {

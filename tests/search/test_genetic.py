@@ -7,8 +7,8 @@ from scipy import stats
 
 import pinnsweep
 from pinnsweep.problems.bundled.slab import solution
-from pinnsweep.search.genetic import GeneticAlgorithm, fitness
-from pinnsweep.tracking.store import Store
+from pinnsweep.search.evolution import GeneticAlgorithm, fitness
+from pinnsweep.store.folder import Store
 
 PAPER = GeneticAlgorithm()
 X = {"left": np.array([0.02, 0.25, 0.48]), "right": np.array([0.52, 0.75, 0.98])}

@@ -13,11 +13,11 @@ import pytest
 from helpers import InlinePool, biot_sweep, run_inline
 
 import pinnsweep
+from pinnsweep.models.scaling import Scaling
 from pinnsweep.problems.formulation import Case
-from pinnsweep.search.workers.messages import Failed
-from pinnsweep.tracking.store import Store
+from pinnsweep.scheduling.messages import Failed
+from pinnsweep.store.folder import Store
 from pinnsweep.training.trainer import Trainer
-from pinnsweep.training.view import Scaling
 
 
 def grid(*values, **keys):
@@ -77,7 +77,7 @@ def test_final_weights_and_the_inputs_are_kept(tmp_path):
     ledger = Store(tmp_path).read("tiny")
     np.testing.assert_array_equal(ledger.segments.weights(segment.run.key), segment.weights)
     assert "def momentum" in (ledger.plan.folder / "source/problem/biot.py").read_text()
-    assert ledger.plan.sweep["versions"]["numpy"] == np.__version__
+    assert ledger.plan.sweep.versions["numpy"] == np.__version__
 
 
 @pytest.mark.parametrize("damaged", ["segments/00000001.parquet", "plans/000001/rounds/00000001.parquet"])

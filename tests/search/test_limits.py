@@ -7,16 +7,17 @@ import pytest
 from helpers import biot_sweep
 
 import pinnsweep
+from pinnsweep import allowance
+from pinnsweep.diagnosis.pilot import find_scaling
+from pinnsweep.losses.building import BatchMaker
+from pinnsweep.losses.least_squares import LeastSquares
+from pinnsweep.losses.points import TrainingPoints
+from pinnsweep.models.base import network_for
+from pinnsweep.models.scaling import Scaling
+from pinnsweep.optimisers.linearisation import ByRegion, Dense
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.search.sweep import load_sweep
-from pinnsweep.search.workers import allowance
-from pinnsweep.training.batches import BatchMaker
-from pinnsweep.training.linearisation import ByRegion, Dense
-from pinnsweep.training.objective import Objective
-from pinnsweep.training.pack import Run
-from pinnsweep.training.pilot import find_scaling
-from pinnsweep.training.resampling import training_batches
-from pinnsweep.training.view import Scaling, network_for
+from pinnsweep.settings import Run
 
 GIB = 2**30
 
@@ -83,9 +84,9 @@ def layers(count):
 def test_the_sparse_step_of_many_regions_is_the_dense_one():
     formulation = layers(5)
     config = formulation.catalog.defaults() | {"layers": 1, "width": 3, "unshared": "all", "scaling": "none"}
-    network, run = network_for(formulation.frame, config), Run("", formulation.catalog.resolved(config), 0)
-    batches = training_batches(BatchMaker(formulation, lambda _: Scaling()), [run])
-    objective = Objective(network, [batch for _, batch in batches])
+    network, run = network_for(formulation.outline, config), Run("", formulation.catalog.resolved(config), 0)
+    batches = TrainingPoints(BatchMaker(formulation, lambda _: Scaling()), [run]).drawn()
+    objective = LeastSquares(network, batches)
     weights = np.random.default_rng(0).normal(size=network.size)
     sparse, dense = (kind(objective, weights).solver(1e-3)(objective.residuals(weights)) for kind in (ByRegion, Dense))
     np.testing.assert_allclose(sparse, dense, rtol=1e-6, atol=1e-9)

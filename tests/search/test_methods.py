@@ -9,7 +9,7 @@ from synthetic import run_synthetic
 
 import pinnsweep
 from pinnsweep.search.samplers import SAMPLERS
-from pinnsweep.tracking.store import Store
+from pinnsweep.store.folder import Store
 
 WIDE = {"w_u": {"log": [1e-4, 1e2]}, "b_u": {"linear": [-1, 1]}}
 MIXED = WIDE | {"w_p": {"log": [-10, -0.1]}, "width": {"log": [2, 64]}, "activation": ["tanh", "sin"]}

@@ -1,4 +1,4 @@
-from pinnsweep.search.packing import Packer
+from pinnsweep.scheduling.packing import Packer
 from pinnsweep.search.sweep import load_sweep
 
 

@@ -9,14 +9,14 @@ from synthetic import run_synthetic
 
 import pinnsweep
 from pinnsweep import Problem, Unknown
+from pinnsweep.diagnosis.pilot import find_scaling
 from pinnsweep.problems.evidence import Evidence, Samples
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.scope import exact_values
 from pinnsweep.reports.agreement import warnings_about
 from pinnsweep.reports.selection import Selection
 from pinnsweep.search.sweep import load_sweep
-from pinnsweep.tracking.store import Store
-from pinnsweep.training.pilot import find_scaling
+from pinnsweep.store.folder import Store
 
 QUICK = {"layers": 2, "width": 8, "epochs": 200, "finish": "gauss-newton", "finish_steps": 30, "resample": "none"}
 

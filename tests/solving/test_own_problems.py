@@ -12,12 +12,12 @@ from helpers import TINY, biot_sweep, run_inline
 
 import pinnsweep
 from pinnsweep import InputError, Problem
+from pinnsweep.diagnosis.pilot import find_scaling
 from pinnsweep.problems.formulation import Case
 from pinnsweep.reports.agreement import warnings_about
 from pinnsweep.reports.selection import Selection
 from pinnsweep.search.sweep import load_sweep
-from pinnsweep.tracking.store import Store
-from pinnsweep.training.pilot import find_scaling
+from pinnsweep.store.folder import Store
 
 CASES = Path(__file__).parents[2] / "benchmarks/cases.py"
 QUICK = {"layers": 2, "width": 12, "epochs": 300, "finish_steps": 400}
@@ -196,7 +196,7 @@ def test_an_exported_program_loads_alone_and_agrees_with_predict(tmp_path):
         run_inline({"name": name, "problem": problem, "settings": TINY | {"finish": "none"}}, tmp_path)
         model = pinnsweep.model(name, store=tmp_path)
         tables.append(
-            pinnsweep.predict(name, dict(zip(model.frame.domain, zip(*points))), store=tmp_path)[model.frame.fields]
+            pinnsweep.predict(name, dict(zip(model.outline.domain, zip(*points))), store=tmp_path)[model.outline.fields]
         )
         pinnsweep.export(name, tmp_path / f"{name}.pt2", store=tmp_path)
     command = [sys.executable, "-c", LOAD_WITHOUT_PINNSWEEP, json.dumps(points), "regions.pt2", "hard.pt2"]
@@ -215,7 +215,7 @@ def test_an_exported_program_can_be_differentiated(tmp_path, problem):
     (slopes,) = torch.autograd.grad(program(points).sum(), points)
 
     def field(at):
-        return model(**dict(zip(model.frame.domain, at.T)))[model.frame.fields[0]]
+        return model(**dict(zip(model.outline.domain, at.T)))[model.outline.fields[0]]
 
     at = points.detach().numpy()
     expected = [(field(at + step) - field(at - step)) / 2e-6 for step in 1e-6 * np.eye(2)]

@@ -16,8 +16,8 @@ from faults import assert_mlflow_matches_ledger, mlflow_server, write_project
 from helpers import TINY, cli, mlflow_runs, run_inline
 
 import pinnsweep
+from pinnsweep.store.folder import Store
 from pinnsweep.tracking.mirror import Mirror
-from pinnsweep.tracking.store import Store
 
 
 def rerun(folder, *options, store="mlruns", **environment):

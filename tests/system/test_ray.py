@@ -103,4 +103,4 @@ def test_a_wheel_works_outside_the_checkout(tmp_path):
     subprocess.run([*pip, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl")], check=True)
     result = cli("run", "quickstart", "--set", "epochs=2", "--set", "seeds=1", cwd=tmp_path, PYTHONPATH="site")
     assert "33 trained now" in result.stderr, result.stderr
-    assert list(tmp_path.glob("site/pinnsweep/models/cpu/__pycache__/kernels.train*"))
+    assert list(tmp_path.glob("site/pinnsweep/executors/numba/__pycache__/kernels.train*"))

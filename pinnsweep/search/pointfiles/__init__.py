@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pinnsweep.geometry.base import Interval
 from pinnsweep.problems.evidence import Samples
-from pinnsweep.problems.geometry import Interval
 
 
 def read_samples(source: Any, domain: Mapping[str, Interval], quantities: Sequence[str] = ()) -> Samples:

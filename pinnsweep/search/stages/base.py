@@ -8,17 +8,18 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from pinnsweep.errors import InputError, SweepError, located, unknown_name
+from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.problems.formulation import Case, Constants, Formulation
 from pinnsweep.search import section
 from pinnsweep.search.section import Section
 from pinnsweep.search.space import Space, grid, grid_size, parse_space
-from pinnsweep.settings import Catalog, Config, last_epoch
-from pinnsweep.tracking.keys import keyed_runs
-from pinnsweep.tracking.ledger import Ledger, Result
-from pinnsweep.tracking.plans import Request
-from pinnsweep.tracking.ranking import rank_sweep
-from pinnsweep.tracking.store import Store
-from pinnsweep.training.pack import Run
+from pinnsweep.settings import Catalog, Config, Run
+from pinnsweep.store.folder import Store
+from pinnsweep.store.keys import keyed_runs
+from pinnsweep.store.ledger import Ledger, Result
+from pinnsweep.store.plans import Request
+from pinnsweep.store.ranking import rank_sweep
+from pinnsweep.store.record import StageRecord, Trait
 
 # A stage asks by yielding a round of requests, and is told their results in return.
 Search = Generator[list[Request], list[Result], None]
@@ -68,6 +69,7 @@ class Stage(abc.ABC):
     method: ClassVar[str]
     keys: ClassVar[tuple[str, ...]]  # besides those that every stage has
     adaptive: ClassVar[bool] = False  # whether it asks more than once
+    traits: ClassVar[tuple[Trait, ...]] = ()
 
     def __init__(self, name: str, fields: Section, context: Context, earlier: Sequence["Stage"]) -> None:
         self.name, self.context, self.earlier = name, context, earlier
@@ -187,7 +189,7 @@ class Stage(abc.ABC):
         configs: list[Config] = []
         for case in rank_sweep(ledger, [stage.name for stage in stages], as_asked=True):
             # A polished run may have the config of another row.
-            distinct = {tuple(standing.config.items()): standing.config for standing in case if standing.values}
+            distinct = {tuple(score.config.items()): score.config for score in case if score.values}
             configs += itertools.islice(distinct.values(), top)
         if not configs:
             raise SweepError(f"the stage '{self.name}' has nothing to start from: every earlier run was lost")
@@ -201,19 +203,19 @@ class Stage(abc.ABC):
         runs = (run for config in configs for run in self.context.runs(config, self.seeds))
         return list({run.key: Request(run, last_epoch(run.config), variant) for run in runs}.values())
 
-    def record(self) -> dict[str, Any]:
-        """The stage, resolved, as the ledger keeps it."""
-        return {
-            "name": self.name,
-            "method": self.method,
-            "runs": self.runs,
-            "seeds": list(self.seeds),
-            "from": self.parent.name if self.parent else self.imported,
-            "settings": self.own_settings,
-            "space": {name: vars(dimension) for name, dimension in self.space.items()},
-            "searched": self.searched,
-            **self.options,
-        }
+    def record(self) -> StageRecord:
+        return StageRecord(
+            name=self.name,
+            method=self.method,
+            traits=self.traits,
+            runs=self.runs,
+            seeds=list(self.seeds),
+            origin=self.parent.name if self.parent else self.imported,
+            settings=self.own_settings,
+            space={name: vars(dimension) for name, dimension in self.space.items()},
+            searched=self.searched,
+            options=self.options,
+        )
 
     def _read_origin(self, value: Any) -> None:
         name, store = section.text(value), self.context.store
@@ -227,7 +229,7 @@ class Stage(abc.ABC):
             raise unknown_name("earlier stage or stored sweep", name, [*stages, *sweeps])
 
     def _winner_of(self, ledger: Ledger) -> dict[str, Any]:
-        catalog, stages = self.context.catalog, ledger.plan.sweep["stages"]
+        catalog, stages = self.context.catalog, ledger.plan.sweep.stages
         if len(ledger.plan.completed()) < len(stages):
             raise InputError("it has not finished; run it first")
         winners = [case[0].config for case in rank_sweep(ledger) if case[0].values]
@@ -238,7 +240,7 @@ class Stage(abc.ABC):
             ]
         if len(winners) != 1:
             raise InputError("it has no single winner for this sweep's constants")
-        searched = (name for stage in stages for name in stage["searched"])
+        searched = (name for stage in stages for name in stage.searched)
         chosen = {name: winners[0][name] for name in searched if name in catalog and not catalog[name].case}
         if not chosen:
             raise InputError("it searched none of this problem's settings")

@@ -13,9 +13,10 @@ from pinnsweep.search.section import Section
 from pinnsweep.search.space import distinct_points, grid, grid_size, sample
 from pinnsweep.search.stages.base import Search, Stage
 from pinnsweep.settings import Config, parse_number, values_of
-from pinnsweep.tracking.ledger import Ledger, Result
-from pinnsweep.tracking.plans import Plan
-from pinnsweep.tracking.ranking import standings
+from pinnsweep.store.ledger import Ledger, Result
+from pinnsweep.store.plans import Plan
+from pinnsweep.store.ranking import config_scores
+from pinnsweep.store.record import SweepRecord
 
 _LARGEST_BATCH = 32
 _MOST_OBSERVATIONS = 512  # a Gaussian process's cost grows with their cube
@@ -56,9 +57,9 @@ class Bayes(Stage):
     def _recorded_rounds(self, ledger: Ledger) -> list[list[Config]]:
         """What this search has suggested before, in any version of the sweep that had the same problem and space."""
 
-        def identity(sweep: dict[str, Any]) -> Any:
-            stage: dict[str, Any] = next((each for each in sweep["stages"] if each["name"] == self.name), {})
-            return sweep["objective"], *map(stage.get, ("sampler", "search_seed", "space"))
+        def identity(sweep: SweepRecord) -> list[Any]:
+            own = [stage for stage in sweep.stages if stage.name == self.name]
+            return [(sweep.objective, each.space, *map(each.options.get, ("sampler", "search_seed"))) for each in own]
 
         plans = [plan for plan in ledger.plans() if identity(plan.sweep) == identity(ledger.plan.sweep)]
         return [
@@ -68,7 +69,7 @@ class Bayes(Stage):
         ]
 
     def _is_current(self, plan: Plan, case: Case) -> bool:
-        return plan.fingerprint(case) == self.context.fingerprints.get(case.constants)
+        return plan.sweep.fingerprint_of(case) == self.context.fingerprints.get(case.constants)
 
     def _batches(self, base: Config, results: list[Result], recorded: list[list[Config]]) -> Iterator[list[Config]]:
         """`results` grows between the batches."""
@@ -104,9 +105,9 @@ class Bayes(Stage):
     def _observations(self, base: Config, results: list[Result]) -> list[Observation]:
         ended = {result.run.key: result for result in results if result.status not in ("pruned", "unfinished")}
         values: dict[Point, float | None] = {}
-        for standing in standings(ended.values(), self.context.objective):
-            if (point := self._point(base, standing.config)) is not None:
-                values[point] = None if standing.failed else math.log(max(standing.mean, 1e-300))
+        for score in config_scores(ended.values(), self.context.objective):
+            if (point := self._point(base, score.config)) is not None:
+                values[point] = None if score.failed else math.log(max(score.mean, 1e-300))
         # A lost run counts as the worst value seen: a huge penalty would flatten everything else.
         worst = max((value for value in values.values() if value is not None), default=0.0)
         return [(point, worst if value is None else value) for point, value in values.items()]

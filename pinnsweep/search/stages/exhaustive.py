@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from pinnsweep.errors import InputError, located
+from pinnsweep.models.base import network_for
 from pinnsweep.search import section
 from pinnsweep.search.section import Section
 from pinnsweep.search.space import distinct_points, grid, grid_size, sample
 from pinnsweep.search.stages.base import Search, Stage
 from pinnsweep.settings import AUTO, Config
-from pinnsweep.tracking.ledger import Ledger
-from pinnsweep.training.view import network_for
+from pinnsweep.store.ledger import Ledger
+from pinnsweep.store.record import Trait
 
 _MOST_PARAMETERS_FOR_BROYDEN = 5000  # its matrix then takes 200 MB
 
@@ -19,6 +20,7 @@ _MOST_PARAMETERS_FOR_BROYDEN = 5000  # its matrix then takes 200 MB
 class Grid(Stage):
     method = "grid"
     keys: ClassVar[tuple[str, ...]] = ("space",)
+    traits: ClassVar[tuple[Trait, ...]] = (Trait.EVERY_COMBINATION,)
 
     def read(self, fields: Section) -> None:
         self.read_space(fields)
@@ -43,12 +45,12 @@ class Single(Grid):
     def read(self, fields: Section) -> None:
         config = self.config(self.imported, {})
         if config["scaling"] == AUTO and "finish" not in self.context.stated:
-            is_small = network_for(self.context.formulation.frame, config).size <= _MOST_PARAMETERS_FOR_BROYDEN
+            is_small = network_for(self.context.formulation.outline, config).size <= _MOST_PARAMETERS_FOR_BROYDEN
             self.own_settings = {"finish": "broyden" if is_small else "lbfgs"}
 
 
 class Random(Grid):
-    method, keys = "random", ("space", "calls", "search_seed")
+    method, keys, traits = "random", ("space", "calls", "search_seed"), ()
 
     def read(self, fields: Section) -> None:
         self.read_space(fields)
@@ -69,7 +71,7 @@ class Random(Grid):
 class Compare(Stage):
     """Named variants on the same seeds. The first is the baseline."""
 
-    method, keys = "compare", ("variants",)
+    method, keys, traits = "compare", ("variants",), (Trait.VARIANTS,)
 
     def read(self, fields: Section) -> None:
         self._variants: dict[str, Config] = self.read_option(fields, "variants", self._parse_variants)

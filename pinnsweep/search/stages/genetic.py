@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from pinnsweep.errors import InputError
-from pinnsweep.problems.geometry import parse_interval
+from pinnsweep.geometry.domain import parse_interval
+from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.search import section
-from pinnsweep.search.genetic import GeneticAlgorithm
+from pinnsweep.search.evolution import GeneticAlgorithm
 from pinnsweep.search.section import Section
 from pinnsweep.search.space import Dimension, grid, grid_size
 from pinnsweep.search.stages.base import Search, Stage
-from pinnsweep.settings import Config, last_epoch, parse_number
-from pinnsweep.tracking.ledger import Ledger
-from pinnsweep.tracking.plans import Request
-from pinnsweep.tracking.ranking import misfit
+from pinnsweep.settings import Config, parse_number
+from pinnsweep.store.ledger import Ledger
+from pinnsweep.store.plans import Request
+from pinnsweep.store.ranking import misfit
+from pinnsweep.store.record import Trait
 
 _RANGES = {
     "bits": (1, 32),
@@ -32,15 +34,18 @@ class Genetic(Stage):
     """Each seed, in each case, is one independent run of the algorithm."""
 
     method, keys, adaptive = "genetic", ("bounds", *_RANGES, "space"), True
+    traits = (Trait.GENERATIONS,)
 
     def read(self, fields: Section) -> None:
         formulation = self.context.formulation
-        if not formulation.frame.unknowns or not formulation.evidence.observations:
+        if not formulation.outline.unknowns or not formulation.evidence.observations:
             raise InputError("genetic needs a problem with unknowns, and `observations`")
         if "space" in fields:
             self.read_space(fields)
-        for name in self.space.keys() - self.case_space():
-            raise InputError(f"space: {name}: only settings that change the problem, such as noise, can vary here")
+        if others := self.space.keys() - self.case_space():
+            raise InputError(
+                f"space: {min(others)}: only settings that change the problem, such as noise, can vary here"
+            )
         chosen = {
             name: self.read_option(
                 fields, name, functools.partial(parse_number, kind=type(default), bounds=_RANGES[name]), default
@@ -49,13 +54,14 @@ class Genetic(Stage):
         }
         self._algorithm = GeneticAlgorithm(**chosen)
         given = fields.get(
-            "bounds", lambda value: section.by_unknown(formulation.frame.unknowns, value, parse_interval), {}
+            "bounds", lambda value: section.by_unknown(formulation.outline.unknowns, value, parse_interval), {}
         )
         self.options["bounds"] = bounds = {
-            name: given.get(name, each.limits) for name, each in formulation.frame.unknowns.items()
+            name: given.get(name, each.limits) for name, each in formulation.outline.unknowns.items()
         }
         self._lines = {
-            f"guess.{name}": Dimension((), bounds[name], each.log) for name, each in formulation.frame.unknowns.items()
+            f"guess.{name}": Dimension((), bounds[name], each.log)
+            for name, each in formulation.outline.unknowns.items()
         }
         for name, line in self._lines.items():
             if not math.isfinite(sum(line.bounds)) or (line.log and line.bounds[0] <= 0):

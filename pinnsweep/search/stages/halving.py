@@ -6,20 +6,22 @@ import math
 from typing import Any
 
 from pinnsweep.errors import InputError
+from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.search import section
 from pinnsweep.search.section import Section
 from pinnsweep.search.space import distinct_points, grid, grid_size, sample
 from pinnsweep.search.stages.base import Search
 from pinnsweep.search.stages.exhaustive import Grid
-from pinnsweep.settings import Config, last_epoch, parse_number
-from pinnsweep.tracking.ledger import Ledger
-from pinnsweep.tracking.ranking import rank
+from pinnsweep.settings import Config, parse_number
+from pinnsweep.store.ledger import Ledger
+from pinnsweep.store.ranking import rank
 
 _SHORTEST_SHARE = 1 / 27  # of the epochs; earlier errors say little about final ones
 
 
 class Halving(Grid):
     method, keys, adaptive = "halving", ("space", "calls", "search_seed", "factor", "min_epochs"), True
+    traits = ()
 
     def read(self, fields: Section) -> None:
         self.read_space(fields)
@@ -57,7 +59,7 @@ class Halving(Grid):
         for rung in self.rungs(shortest)[:-1]:
             results = yield [dataclasses.replace(request, until=rung) for request in requests]
             cases = rank(results, self.context.objective, self.context.catalog.case_names())
-            kept = (standing for case in cases for standing in case[: math.ceil(len(case) / self._factor)])
-            survivors = {result.run.key for standing in kept for result in standing.results}
+            kept = (score for case in cases for score in case[: math.ceil(len(case) / self._factor)])
+            survivors = {result.run.key for score in kept for result in score.results}
             requests = [request for request in requests if request.run.key in survivors]
         yield requests

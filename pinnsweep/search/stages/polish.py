@@ -4,13 +4,14 @@ import functools
 from collections.abc import Sequence
 
 from pinnsweep.errors import InputError, SweepError
+from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.search import section
 from pinnsweep.search.section import Section
 from pinnsweep.search.stages.base import Search, Stage
-from pinnsweep.settings import Config, last_epoch
-from pinnsweep.tracking.ledger import Ledger
-from pinnsweep.tracking.plans import Request
-from pinnsweep.tracking.ranking import rank_sweep
+from pinnsweep.settings import Config
+from pinnsweep.store.ledger import Ledger
+from pinnsweep.store.plans import Request
+from pinnsweep.store.ranking import rank_sweep
 
 # The other settings say what the parent's weights mean, or concern Adam.
 _CHANGEABLE = ("finish", "points_", "weight_", "sampling", "resample", "executor")
@@ -23,8 +24,8 @@ class Polish(Stage):
         if not self.earlier or self.imported or "seeds" in fields:
             raise InputError("polish continues the runs of earlier stages of this sweep, with their seeds")
         self._top, self.seeds = self.read_option(fields, "top", section.count, 1), [0]
-        for name in (name for name in self.own_settings if not name.startswith(_CHANGEABLE)):
-            raise InputError(f"settings: {name} cannot change once a run is trained")
+        if frozen := [name for name in self.own_settings if not name.startswith(_CHANGEABLE)]:
+            raise InputError(f"settings: {frozen[0]} cannot change once a run is trained")
         if self.config({}, {})["finish"] == "none":
             raise InputError("polish needs a finish other than `none`")
 
@@ -54,7 +55,7 @@ class Polish(Stage):
     def search(self, ledger: Ledger) -> Search:
         context, requests = self.context, []
         for case in rank_sweep(ledger, [stage.name for stage in self.sources], as_asked=True):
-            finished = ([each for each in standing.results if each.status == "finished"] for standing in case)
+            finished = ([each for each in score.results if each.status == "finished"] for score in case)
             ranked = [
                 run for runs in finished for run in sorted(runs, key=lambda each: each.metrics[context.objective])
             ]

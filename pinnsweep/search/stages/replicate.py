@@ -9,14 +9,15 @@ from pinnsweep.search import section
 from pinnsweep.search.section import Section
 from pinnsweep.search.stages.base import Search, Stage
 from pinnsweep.settings import Config
-from pinnsweep.tracking.ledger import Ledger
+from pinnsweep.store.ledger import Ledger
+from pinnsweep.store.record import Trait
 
 _FIRST_SEED = 1_000_000  # above any count of seeds, so that adding some to a search leaves these alone
 _DEFAULT_SEEDS = 10
 
 
 class Replicate(Stage):
-    method, keys = "replicate", ("top",)
+    method, keys, traits = "replicate", ("top",), (Trait.FRESH_SEEDS,)
 
     def read(self, fields: Section) -> None:
         if not self.earlier and not self.imported:
@@ -25,7 +26,7 @@ class Replicate(Stage):
         fields.get("seeds", section.count, None)  # its seeds are not the user's to choose
         count = len(self.seeds) if "seeds" in fields or self.context.seeds_are_fixed else _DEFAULT_SEEDS
         used = {seed for stage in self.earlier for seed in stage.seeds}
-        first = _FIRST_SEED * (1 + sum(stage.method == self.method for stage in self.earlier))
+        first = _FIRST_SEED * (1 + sum(Trait.FRESH_SEEDS in stage.traits for stage in self.earlier))
         self.seeds = list(itertools.islice((seed for seed in itertools.count(first) if seed not in used), count))
 
     @property

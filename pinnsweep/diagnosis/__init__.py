@@ -1,0 +1,1 @@
+"""What can be told of a problem and its solution without a reference: scales and intervals."""

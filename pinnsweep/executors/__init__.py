@@ -1,0 +1,1 @@
+"""Evaluate and differentiate a pack's residuals: in torch, or in compiled kernels."""

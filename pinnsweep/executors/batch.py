@@ -1,0 +1,47 @@
+"""What an executor is given: points, their weights, and the pointwise function to apply to the network there."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnsweep.models.fields import PointValues
+from pinnsweep.models.streams import Stream
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A set of points for each run. Runs with the same seed and constants share a draw of them.
+
+    The network is evaluated once per side: an interface has two, all else one. The batch adds
+    sum(weights * mean(point_weights * residuals**2)) to a run's loss.
+    """
+
+    residuals_at: Callable[[PointValues], Sequence[Any]]  # one for each component
+    streams: tuple[Stream, ...]
+    regions: tuple[int, ...]  # by side
+    inputs: np.ndarray  # [draws, sides, coordinates, points]
+    columns: Mapping[Hashable, np.ndarray]  # each [draws, points]
+    constants: Mapping[str, np.ndarray]  # each [draws]
+    draw: np.ndarray  # [runs]
+    scalars: Mapping[Any, np.ndarray]  # each [runs]
+    weights: np.ndarray  # [runs, components]
+    point_weights: np.ndarray | None = None  # [draws, points]; None for all 1
+
+    @property
+    def points(self) -> int:
+        return self.inputs.shape[-1]
+
+    @property
+    def components(self) -> int:
+        return self.weights.shape[1]
+
+    def has_points_of(self, other: "Batch") -> bool:
+        """Whether it holds the very same arrays, so that an executor need not lay them out again."""
+        mine, others = ((each.inputs, each.columns, each.constants, each.point_weights) for each in (self, other))
+        return all(own is theirs for own, theirs in zip(mine, others))
+
+    def has_scalars_of(self, other: "Batch") -> bool:
+        """A run keeps its constants from one draw to another."""
+        return self.scalars is other.scalars and self.weights is other.weights and self.constants is other.constants

@@ -1,0 +1,123 @@
+"""The Numba executor. It trains a pack's runs one after another, so a run is bitwise the same in any pack."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinnsweep.executors.base import Executor, Jacobian, State, Unsupported, UpdateRule
+from pinnsweep.executors.batch import Batch
+from pinnsweep.executors.numba import kernels
+from pinnsweep.executors.numba.jacobian import TiledJacobian
+from pinnsweep.executors.numba.machine import VECTORS_PER_BLOCK, Routine, Vectors, host_vectors
+from pinnsweep.executors.numba.pointwise import Lane, Scalar, pointwise
+from pinnsweep.executors.numba.tiles import TiledBatch, aligned_zeros
+from pinnsweep.models.base import Network
+from pinnsweep.models.mlp import Mlp
+from pinnsweep.symbolic.expression import symbol
+from pinnsweep.symbolic.program import Program
+
+
+@functools.cache
+def _update_routine(vectors: Vectors, rule: UpdateRule, rows: tuple[int, ...], coefficients: int) -> Routine:
+    """It takes a run's state, its gradient and the coefficients, and also clears the gradient for the next step."""
+    arrays = (*(Lane(0, row=row) for row in rows), Lane(1))
+    inputs = tuple(enumerate((*arrays, *(Scalar(2, position) for position in range(coefficients)))))
+    program = Program.of([*rule.apply(*(symbol(name) for name, _ in inputs)), 0])
+    return pointwise(vectors, program, inputs, arrays)
+
+
+class NumbaExecutor(Executor):
+    name = "numba"
+
+    def __init__(
+        self,
+        network: Network,
+        batches: Sequence[Batch],
+        trained: int,
+        state: State,
+        device: str = "cpu",
+        vectors: Vectors | None = None,
+    ) -> None:
+        if not isinstance(network, Mlp):
+            raise Unsupported("the kernels know only the MLP")
+        super().__init__(network, batches, trained, state, device)
+        self._mlp, self._vectors = network, (vectors := vectors or host_vectors(state.weights.dtype))
+        self._tiled = [TiledBatch(network, batch, vectors, index < trained) for index, batch in enumerate(batches)]
+        self._jacobians: dict[int, TiledJacobian] = {}
+        self._plans = np.stack([tiled.plan for tiled in self._tiled])
+        self._layers = np.stack([tiled.layers for tiled in self._tiled])
+        self._draws = np.stack([batch.draw for batch in batches]).astype(np.int64)
+        block, self._names = VECTORS_PER_BLOCK * vectors.lanes, list(state.named)
+        self._blocks = math.ceil(network.size / block)
+        # For each run, a row of weights and one for each named array.
+        self._state = aligned_zeros((len(state.weights), 1 + len(self._names), self._blocks * block), vectors.dtype)
+        for row, values in enumerate((state.weights, *state.named.values())):
+            self._state[:, row, : network.size] = values
+        self._addresses = self._state.ctypes.data + np.arange(len(self._state)) * self._state[0].nbytes
+        self._gradient = aligned_zeros(self._state.shape[2:], vectors.dtype)
+
+    def _visit(self, batch: int, run: int, result: np.ndarray, training: bool) -> None:
+        tables = self._plans, self._layers, self._draws
+        kernels.visit_tiles(*tables, batch, run, self._addresses[run], result.ctypes.data, training)
+
+    def residuals(self, batch: int) -> np.ndarray:
+        result, runs = self._tiled[batch].result, []
+        for run in range(len(self._state)):
+            self._visit(batch, run, result, False)
+            runs.append(result.swapaxes(0, 1).reshape(result.shape[1], -1)[:, : self.batches[batch].points].copy())
+        return np.stack(runs)
+
+    def _norms(self, batch: int) -> tuple[np.ndarray, np.ndarray]:
+        result = self._tiled[batch].result
+        squares, largest = np.empty((2, len(self._state), result.shape[1]))
+        for run in range(len(self._state)):
+            self._visit(batch, run, result, False)
+            kernels.add_norms(result.astype(float, copy=False), self.batches[batch].points, squares[run], largest[run])
+        return squares, largest
+
+    def gradient(self) -> np.ndarray:
+        gradient = np.zeros((len(self._state), self.network.size), self._vectors.dtype)
+        for run, batch in np.ndindex(len(gradient), self.trained):
+            self._visit(batch, run, gradient[run], True)
+        return gradient
+
+    def jacobian(self, batch: int) -> Jacobian:
+        if batch not in self._jacobians:
+            self._jacobians[batch] = TiledJacobian(
+                self._mlp, self.batches[batch], self._vectors, self._positions(batch)
+            )
+        return self._jacobians[batch].at(self._addresses[0])
+
+    def advance(self, rule: UpdateRule, coefficients: np.ndarray, active: np.ndarray) -> None:
+        with np.errstate(over="ignore"):
+            by_run = np.ascontiguousarray(coefficients.swapaxes(0, 1), self._vectors.dtype)
+        rows = (0, *(1 + self._names.index(name) for name in rule.named))
+        update = _update_routine(self._vectors, rule, rows, by_run.shape[2])
+        kernels.train(
+            self._plans[: self.trained],
+            self._layers,
+            self._draws,
+            np.flatnonzero(active),
+            self._addresses,
+            self._gradient.ctypes.data,
+            (by_run.ctypes.data, by_run.shape[1], by_run[0, 0].nbytes),
+            (update.address, self._blocks, self._gradient.nbytes),
+        )
+
+    def load(self, weights: np.ndarray) -> None:
+        self._state[:, 0, : self.network.size] = weights
+
+    def state(self) -> State:
+        weights, *named = self._state[:, :, : self.network.size].swapaxes(0, 1).copy()
+        return State(weights, dict(zip(self._names, named)))
+
+    def _update(self, index: int, has_new_points: bool, has_new_scalars: bool) -> None:
+        batch = self.batches[index]
+        self._draws[index] = batch.draw
+        if has_new_points or has_new_scalars:
+            self._tiled[index].take(batch, has_new_points, has_new_scalars)
+            self._plans[index] = self._tiled[index].plan
+        if index in self._jacobians:
+            self._jacobians[index].take(batch)

@@ -1,0 +1,90 @@
+"""What the torch and Triton executors share: state in tensors, and a step that replays as a CUDA graph."""
+
+import abc
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from pinnsweep.executors.base import Executor, State, UpdateRule
+
+
+class DeviceArrays(dict):
+    """Tensors that keep their addresses when they are refilled, since a CUDA graph has recorded those."""
+
+    def __init__(self, device: torch.device | str) -> None:
+        self.device, self.moves = device, 0
+
+    def put(self, key: object, values: np.ndarray, dtype: torch.dtype | None = None) -> None:
+        tensor = torch.tensor(values, dtype=dtype)
+        if key in self and self[key].shape == tensor.shape:
+            self[key].copy_(tensor)
+        else:
+            self[key], self.moves = tensor.to(self.device), self.moves + 1
+
+
+class TensorExecutor(Executor):
+    def _hold(self, state: State, device: str) -> None:
+        self.weights = torch.tensor(state.weights, device=device)
+        self._named = {name: torch.tensor(array, device=device) for name, array in state.named.items()}
+        self._step_for: tuple[UpdateRule, int] | None = None
+
+    @abc.abstractmethod
+    def _residuals(self, batch: int) -> torch.Tensor: ...
+
+    @abc.abstractmethod
+    def _gradient(self) -> torch.Tensor: ...
+
+    @abc.abstractmethod
+    def _moves(self) -> int:
+        """How often a tensor of a trained batch has been given a new address."""
+
+    def _can_capture(self) -> bool:
+        return self.weights.is_cuda
+
+    def residuals(self, batch: int) -> np.ndarray:
+        return self._residuals(batch).cpu().numpy()
+
+    def _norms(self, batch: int) -> tuple[np.ndarray, np.ndarray]:
+        residuals = self._residuals(batch).double()
+        return residuals.square().mean(-1).cpu().numpy(), residuals.abs().amax(-1).cpu().numpy()
+
+    def gradient(self) -> np.ndarray:
+        return self._gradient().cpu().numpy()
+
+    def load(self, weights: np.ndarray) -> None:
+        self.weights.copy_(torch.tensor(weights))
+
+    def state(self) -> State:
+        named = {name: tensor.cpu().numpy().copy() for name, tensor in self._named.items()}
+        return State(self.weights.cpu().numpy().copy(), named)
+
+    def advance(self, rule: UpdateRule, coefficients: np.ndarray, active: np.ndarray) -> None:
+        if self._step_for != (rule, self._moves()):
+            self._coefficients = self.weights.new_zeros(coefficients.shape[1:])
+            step = functools.partial(self._step, rule)
+            self._replay, self._step_for = self._captured(step) if self._can_capture() else step, (rule, self._moves())
+        for row in torch.tensor(coefficients).to(self.weights):
+            self._coefficients.copy_(row)
+            self._replay()
+        if self.weights.is_cuda:
+            torch.cuda.synchronize()  # the trainer times this call
+
+    def _step(self, rule: UpdateRule) -> None:
+        held = [self.weights, *(self._named[name] for name in rule.named)]
+        for tensor, value in zip(held, rule.apply(*held, self._gradient(), *self._coefficients.split(1, dim=1))):
+            tensor.copy_(value)
+
+    def _captured(self, step: Callable[[], None]) -> Callable[[], None]:
+        # Kernels must be compiled before capture. A gradient does that without changing the state.
+        warm_up = torch.cuda.Stream()
+        warm_up.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(warm_up):
+            for _ in range(3):
+                self._gradient()
+        torch.cuda.current_stream().wait_stream(warm_up)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            step()
+        return graph.replay

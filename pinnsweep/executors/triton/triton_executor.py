@@ -1,0 +1,227 @@
+"""The Triton executor."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+
+from pinnsweep.executors.base import State, Unsupported
+from pinnsweep.executors.batch import Batch
+from pinnsweep.executors.tensors import DeviceArrays, TensorExecutor
+from pinnsweep.executors.tracing import trace_residuals
+from pinnsweep.executors.triton import kernels
+from pinnsweep.executors.triton.layout import Layout, aligned
+from pinnsweep.executors.triton.source import triton_function
+from pinnsweep.models.base import Network
+from pinnsweep.models.mlp import Mlp
+from pinnsweep.models.streams import Rules, derive_rules
+from pinnsweep.symbolic.program import Program
+
+_SMALLEST_BLOCK = 16  # what tl.dot accepts
+_WIDEST = 128  # a wider layer's weight gradient does not fit in registers
+_NUMBERS_PER_TILE = 128 * 16 * 8  # nor do more numbers than this in all of a tile's streams
+_PROGRAMS = 2048  # enough to fill the largest device several times over
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that the kernel knows at compile time. The depth is not among it."""
+
+    inputs: int
+    outputs: int
+    width: int
+    padded: int  # the width of a block
+    stride: int  # of a row of weights
+    unknowns: int
+    streams: int
+    slopes: int  # the first derivatives, which follow the value
+    axes: int  # their coordinates, as digits in base 4
+    sides: int
+    tile: int
+    kept: int  # numbers kept per layer
+    columns: int
+    scalars: int
+    residuals: int
+    keeps_inputs: bool
+    fourier: bool  # whether the first layer has a rule of its own
+    training: bool
+    precision: str
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():  # Triton wants its loop bounds and block sizes marked
+            object.__setattr__(self, name, tl.constexpr(value))
+
+
+@functools.cache
+def _rule_functions(rules: Rules) -> tuple[Any, Any]:
+    def read(name: tuple[str, int]) -> str:
+        return "{}[{}]".format(*name)
+
+    return (
+        triton_function(rules.forward, "z", "z[0]", read),
+        triton_function(rules.backward, "kept, cotangent", "kept[0]", read),
+    )
+
+
+@functools.cache
+def _residual_function(program: Program, outputs: int, streams: int) -> Any:
+    def read(name: tuple[Any, ...]) -> str:
+        kind, index, *rest = name
+        if kind == "output":
+            return f"outputs[{(index * outputs + rest[0]) * streams + rest[1]}]"
+        return f"tl.load(columns + {index} * stride)" if kind == "column" else f"tl.load({kind}s + {index})"
+
+    return triton_function(program, "outputs, columns, stride, scalars, unknowns", "outputs[0]", read)
+
+
+class Launcher:
+    """One batch on the device."""
+
+    def __init__(self, network: Mlp, batch: Batch, device: str, precision: str) -> None:
+        self._network, self._batch, self._precision, self._layout = network, batch, precision, Layout(network)
+        self._padded = max(_SMALLEST_BLOCK, triton.next_power_of_2(network.width))
+        numbers_per_point = self._padded * len(batch.streams)
+        if self._padded > _WIDEST or numbers_per_point * _SMALLEST_BLOCK > _NUMBERS_PER_TILE:
+            raise Unsupported("the tile does not fit in registers")
+        self._tile = _SMALLEST_BLOCK * (4 if numbers_per_point <= 64 else 2 if numbers_per_point <= 128 else 1)
+        self.warps = 8 if self._padded > 64 or numbers_per_point > 384 else 4
+        self._traced, self._rules = trace_residuals(batch, network), derive_rules(network.activation, batch.streams)
+        self._first_rules = derive_rules(network.activation_of(0), batch.streams)
+        self._tiles = math.ceil(batch.points / self._tile)
+        self.padded_points = self._tiles * self._tile
+        runs = len(batch.draw)
+        self._grid = (runs, min(self._tiles, math.ceil(_PROGRAMS / runs)))
+        self._kept = len(batch.streams) * network.width * self._tile
+        self.stash_size = math.prod(self._grid) * len(batch.regions) * network.layers * self._kept
+        self.tables = DeviceArrays(device)
+        self.tables.put("offsets", self._layout.offsets[list(batch.regions)])
+        self.take(batch, True, True)
+
+    def take(self, batch: Batch, has_new_points: bool, has_new_scalars: bool) -> None:
+        single = np.dtype(np.float32)
+        self.tables.put("draw", batch.draw.astype(np.int64))
+        if has_new_points:
+            self.tables.put("columns", self._traced.columns(batch, self.padded_points, single))
+        if has_new_scalars:  # padded, since an empty tensor has no address
+            self.tables.put("scalars", np.pad(self._traced.scalars(batch, single), [(0, 0), (0, 1)]))
+
+    def _arguments(self, weights: Any, result: Any, stash: Any, training: bool) -> tuple[Any, ...]:
+        network, batch, traced = self._network, self._batch, self._traced
+        axes = [stream.index(1) for stream in batch.streams if sum(stream) == 1]
+        shape = Shape(
+            inputs=network.inputs,
+            outputs=network.outputs,
+            width=network.width,
+            padded=self._padded,
+            stride=aligned(network.width),
+            unknowns=network.unknowns,
+            streams=len(batch.streams),
+            slopes=len(axes),
+            axes=sum(axis * 4**digit for digit, axis in enumerate(axes)),
+            sides=len(batch.regions),
+            tile=self._tile,
+            kept=self._kept,
+            columns=self.tables["columns"].shape[1],
+            scalars=self.tables["scalars"].shape[1],
+            residuals=batch.components,
+            keeps_inputs=self._rules.keeps_inputs,
+            fourier=self._first_rules is not self._rules,
+            training=training,
+            precision=self._precision,
+        )
+        function = _residual_function(
+            traced.cotangents if training else traced.residuals, network.outputs, len(batch.streams)
+        )
+        sizes = (network.layers, self._tiles, self._layout.size)
+        return (
+            weights,
+            result,
+            *(self.tables[name] for name in ("columns", "scalars", "draw", "offsets")),
+            stash,
+            *sizes,
+            *_rule_functions(self._rules),
+            *_rule_functions(self._first_rules),
+            function,
+            shape,
+        )
+
+    def compile(self, weights: torch.Tensor, training: bool) -> Any:
+        arguments = self._arguments(weights, weights, weights, training)
+        return kernels.visit_tiles.warmup(*arguments, grid=self._grid, num_warps=self.warps, num_stages=1)
+
+    def launch(self, weights: torch.Tensor, result: torch.Tensor, stash: torch.Tensor, training: bool) -> None:
+        arguments = self._arguments(weights, result, stash, training)
+        kernels.visit_tiles[self._grid](*arguments, num_warps=self.warps, num_stages=1)
+
+
+def _mapped(change: Callable[[np.ndarray], np.ndarray], state: State) -> State:
+    return State(change(state.weights), {name: change(array) for name, array in state.named.items()})
+
+
+class TritonExecutor(TensorExecutor):
+    name = "triton"
+
+    def __init__(
+        self, network: Network, batches: Sequence[Batch], trained: int, state: State, device: str = "cuda"
+    ) -> None:
+        if not isinstance(network, Mlp) or state.weights.dtype != np.float32:
+            raise Unsupported("the kernel knows only the MLP, in float32")
+        super().__init__(network, batches, trained, state, device)
+        self._layout = Layout(network)
+        self._hold(_mapped(self._layout.spread, state), device)
+        precision = self._precision(network, device)
+        self._launchers = [Launcher(network, batch, device, precision) for batch in batches]
+        self._trained = self._launchers[:trained]
+        self._stash = self.weights.new_empty(max((each.stash_size for each in self._trained), default=1))
+        if self.weights.is_cuda:
+            self._try_kernels()
+
+    def _precision(self, network: Mlp, device: str) -> str:
+        """Six bfloat16 products on the tensor cores keep all 24 bits of float32, and its range."""
+        if not self.weights.is_cuda or torch.cuda.get_device_capability(device) < (8, 0):
+            return "ieee"
+        return "tf32" if network.tf32 else "bf16x6" if network.width > _SMALLEST_BLOCK else "ieee"
+
+    def gradient(self) -> np.ndarray:
+        return super().gradient()[:, self._layout.positions]
+
+    def load(self, weights: np.ndarray) -> None:
+        super().load(self._layout.spread(weights))
+
+    def state(self) -> State:
+        return _mapped(lambda padded: padded[:, self._layout.positions], super().state())
+
+    def _update(self, index: int, has_new_points: bool, has_new_scalars: bool) -> None:
+        self._launchers[index].take(self.batches[index], has_new_points, has_new_scalars)
+
+    def _moves(self) -> int:
+        return sum(launcher.tables.moves for launcher in self._trained)
+
+    def _try_kernels(self) -> None:
+        """Only trying tells whether a shape fits the shared memory, and whether Triton finds a C compiler."""
+        try:
+            self._gradient()
+            for batch in range(len(self.batches)):
+                self._residuals(batch)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:
+            raise Unsupported(str(error)) from error
+
+    def _residuals(self, batch: int) -> torch.Tensor:
+        launcher, source = self._launchers[batch], self.batches[batch]
+        result = self.weights.new_empty(len(self.weights), source.components, launcher.padded_points)
+        launcher.launch(self.weights, result, self._stash, False)
+        return result[..., : source.points]
+
+    def _gradient(self) -> torch.Tensor:
+        gradient = torch.zeros_like(self.weights)
+        for launcher in self._trained:
+            launcher.launch(self.weights, gradient, self._stash, True)
+        return gradient

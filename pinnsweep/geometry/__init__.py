@@ -1,0 +1,1 @@
+"""Shapes, the points on them, and a problem's domain."""

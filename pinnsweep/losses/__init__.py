@@ -1,0 +1,1 @@
+"""From a problem's terms to batches of weighted points, and from those to metrics."""

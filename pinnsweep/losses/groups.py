@@ -1,0 +1,41 @@
+"""Terms with the same place and count share their points, and one pass through the network."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+
+from pinnsweep.models.streams import Stream, close_streams
+from pinnsweep.problems.formulation import Formulation
+from pinnsweep.problems.terms import Term
+from pinnsweep.settings import Config
+
+
+@dataclass(frozen=True)
+class Group:
+    terms: tuple[Term, ...]
+    count: int  # of points
+
+    @property
+    def first(self) -> Term:
+        return self.terms[0]
+
+    @property
+    def components(self) -> list[Term]:
+        """The term that each belongs to."""
+        return [term for term in self.terms for _ in term.needs.components]
+
+    def streams(self, dimensions: int) -> tuple[Stream, ...]:
+        return close_streams({orders for term in self.terms for *_, orders in term.needs.derivatives}, dimensions)
+
+
+def groups_of(terms: Iterable[Term], count: Callable[[Term], int]) -> list[Group]:
+    groups: dict[Hashable, list[Term]] = {}
+    for term in terms:
+        groups.setdefault((term.place, term.regions, term.shift, term.rows, count(term)), []).append(term)
+    return [Group(tuple(shared), count(shared[0])) for shared in groups.values()]
+
+
+def training_groups(formulation: Formulation, config: Config) -> list[Group]:
+    def count(term: Term) -> int:
+        return config[f"points_{term.name}"] if term.is_sampled else term.fixed_count
+
+    return groups_of(formulation.terms, count)

@@ -1,0 +1,68 @@
+"""One run's loss in float64, as a least-squares problem in its weights."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pinnsweep.executors.base import State
+from pinnsweep.executors.batch import Batch
+from pinnsweep.executors.choice import build_executor
+from pinnsweep.models.base import Network
+
+
+class LeastSquares:
+    """The loss is the sum of the squares of `residuals`. The `others` are held only to be scored."""
+
+    def __init__(
+        self, network: Network, batches: Sequence[Batch], others: Sequence[Batch] = (), executor: str = "auto"
+    ) -> None:
+        self.network, state = network, State(np.zeros((1, network.size)))
+        self.executor = build_executor(network, [*batches, *others], len(batches), state, "cpu", executor)
+        self.batches, self.roots = list(batches), list(map(_roots, batches))
+
+    def update(self, batches: Sequence[Batch]) -> None:
+        """To other points or weights."""
+        self.batches, self.roots = list(batches), list(map(_roots, batches))
+        for index, batch in enumerate(batches):
+            self.executor.update(index, batch)
+
+    def value(self, weights: np.ndarray) -> float:
+        self.executor.load(weights[None])
+        with np.errstate(all="ignore"):
+            loss = sum(batch.weights[0] @ self.executor.norms(index)[0][0] for index, batch in enumerate(self.batches))
+        return float(loss) if np.isfinite(loss) else np.inf
+
+    def gradient(self, weights: np.ndarray) -> np.ndarray:
+        self.executor.load(weights[None])
+        return self.executor.gradient()[0]
+
+    def residuals(self, weights: np.ndarray) -> np.ndarray:
+        """By batch, component and point."""
+        self.executor.load(weights[None])
+        with np.errstate(all="ignore"):
+            return np.concatenate(
+                [(root * self.executor.residuals(index)[0]).ravel() for index, root in enumerate(self.roots)]
+            )
+
+    def jacobian(self, weights: np.ndarray) -> np.ndarray:
+        """[residuals, size]."""
+        transposed, start = np.zeros((self.network.size, sum(root.size for root in self.roots))), 0
+        for positions, block in self.jacobian_blocks(weights):
+            transposed[positions, start : start + block.shape[1]] = block
+            start += block.shape[1]
+        return transposed.T
+
+    def jacobian_blocks(self, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each batch: the weights that it depends on, and its slopes [those weights, its residuals]."""
+        self.executor.load(weights[None])
+        for index, root in enumerate(self.roots):
+            positions, values = self.executor.jacobian(index)
+            with np.errstate(all="ignore"):
+                values *= root
+            yield positions, values.reshape(len(positions), -1)
+
+
+def _roots(batch: Batch) -> np.ndarray:
+    """[components, points]: the factor of each residual."""
+    by_point = np.ones(batch.points) if batch.point_weights is None else batch.point_weights[batch.draw[0]]
+    return np.sqrt(batch.weights[0][:, None] / batch.points * by_point)

@@ -1,0 +1,89 @@
+"""A pack's training points, at first and when they are drawn anew."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinnsweep.executors.base import Executor, State
+from pinnsweep.executors.batch import Batch
+from pinnsweep.executors.choice import build_executor
+from pinnsweep.losses.building import BatchMaker
+from pinnsweep.losses.groups import Group, training_groups
+from pinnsweep.losses.weights import training_weights
+from pinnsweep.models.base import network_for
+from pinnsweep.settings import Run
+
+_CANDIDATES_PER_POINT = 10
+_MOST_DRAWS_AHEAD, _MOST_POINTS_AHEAD = 32, 2**15
+
+
+class TrainingPoints:
+    """Each method gives a batch for each of the `groups`. One whose points are fixed is the same object every time."""
+
+    def __init__(self, maker: BatchMaker, runs: Sequence[Run], device: str = "cpu") -> None:
+        self._maker, self._runs, self._config, self._device = maker, runs, runs[0].config, device
+        self.groups = training_groups(maker.formulation, self._config)
+        self._weights = {
+            group: np.array([training_weights(group, run.config, maker.scaling(run)) for run in runs])
+            for group in self.groups
+        }
+        self._fixed = {group: self._at_fixed_points(group) for group in self.groups if not group.first.is_sampled}
+        self._ahead: tuple[range, list[Batch]] = range(0), []
+        self._judges: dict[Group, Executor] = {}
+
+    def drawn(self, draw: int = 0) -> list[Batch]:
+        return self._drawn([draw])
+
+    def drawn_ahead(self, draw: int) -> list[Batch]:
+        """The same points, for one draw after another: many are made at once, and an executor lays them out once."""
+        if draw not in self._ahead[0]:
+            count = int(np.clip(_MOST_POINTS_AHEAD // sum(group.count for group in self.groups), 1, _MOST_DRAWS_AHEAD))
+            draws = range(draw - draw % count, draw - draw % count + count)
+            self._ahead = draws, self._drawn(draws)
+        draws, batches = self._ahead
+        return [
+            dataclasses.replace(batch, draw=batch.draw + draws.index(draw)) if group.first.is_sampled else batch
+            for group, batch in zip(self.groups, batches)
+        ]
+
+    def by_residual(self, draw: int, guide: np.ndarray) -> list[Batch]:
+        """The points favour the places where the `guide`, weights [runs, size], leaves large residuals."""
+        return [self._fixed.get(group) or self.at(group, self._chosen(group, draw, guide)) for group in self.groups]
+
+    def at(self, group: Group, points: Sequence[np.ndarray]) -> Batch:
+        return self._maker.of_terms(self._runs, group, points, self._weights[group])
+
+    def _at_fixed_points(self, group: Group) -> Batch:
+        return self.at(group, [self._maker.formulation.fixed_points(group.first, group.count)[None]] * len(self._runs))
+
+    def _drawn(self, draws: Sequence[int]) -> list[Batch]:
+        return [self._fixed.get(each) or self.at(each, self._of_seeds(each, each.count, draws)) for each in self.groups]
+
+    def _of_seeds(self, group: Group, count: int, draws: Sequence[int]) -> list[np.ndarray]:
+        place, seeds = group.first.place, {run.seed for run in self._runs}
+        by_seed = {seed: place.drawn_points(count, seed, self._config["sampling"], draws) for seed in seeds}
+        return [by_seed[run.seed] for run in self._runs]
+
+    def _chosen(self, group: Group, draw: int, guide: np.ndarray) -> list[np.ndarray]:
+        """Half of the chance is spread evenly, and half in proportion to the residual (Wu et al. 2023)."""
+        candidates = self._of_seeds(group, _CANDIDATES_PER_POINT * group.count, [draw])
+        batch, chosen = self.at(group, candidates), []
+        for run, points, residuals, gains in zip(
+            self._runs, candidates, self._residuals(group, batch, guide), batch.weights
+        ):
+            with np.errstate(all="ignore"):
+                size = np.sqrt(gains @ residuals.astype(float) ** 2)
+                chance = 1 + np.nan_to_num(size / size.mean(), nan=0, posinf=0)
+            generator = np.random.default_rng([run.seed, 3, draw])
+            chosen.append(points[..., generator.choice(len(chance), group.count, False, chance / chance.sum())])
+        return chosen
+
+    def _residuals(self, group: Group, batch: Batch, weights: np.ndarray) -> np.ndarray:
+        if judge := self._judges.get(group):
+            judge.update(0, batch)
+            judge.load(weights)
+        else:
+            network, name = network_for(self._maker.outline, self._config), self._config["executor"]
+            judge = self._judges[group] = build_executor(network, [batch], 0, State(weights), self._device, name)
+        return judge.residuals(0)

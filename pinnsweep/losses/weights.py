@@ -1,0 +1,24 @@
+"""How much each component of a term counts."""
+
+from pinnsweep.losses.groups import Group
+from pinnsweep.models.scaling import Scaling
+from pinnsweep.settings import AUTO, Config
+
+# Each kind's residuals count this many times their natural size. A network fits its conditions long before its
+# equations unless those count for more; and measurements, unlike both, are not exact.
+EMPHASIS = {"equation": 4.0, "data": 0.3}
+
+
+def training_weights(group: Group, config: Config, scaling: Scaling) -> list[float]:
+    weights = []
+    for term in group.terms:
+        is_used, setting = term.kind != "data" or config.get("unknowns") != "fixed", f"weight_{term.name}"
+        scales = scaling.terms[term.label] if config["scaling"] == AUTO else [1.0] * len(term.needs.components)
+        for component, scale in zip(term.needs.components, scales):
+            weights.append(is_used * config[setting] * config.get(f"{setting}.{component}", 1.0) / scale**2)
+    return weights
+
+
+def natural_weights(group: Group, scaling: Scaling) -> list[float]:
+    """The same for every run of a case, whatever its settings."""
+    return [scale**-2 for term in group.terms for scale in scaling.terms[term.label]]

@@ -1,0 +1,72 @@
+"""What every network can do."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pinnsweep.models.streams import Stream
+from pinnsweep.parts import NETWORKS, load_part
+from pinnsweep.problems.outline import Outline
+from pinnsweep.settings import Config, choice_of
+from pinnsweep.symbolic.program import Operations
+
+
+class Network(abc.ABC):
+    """A shape, not its weights. A run keeps those in one flat vector: its parameters, then the problem's unknowns."""
+
+    inputs: int
+    outputs: int
+    regions: int
+    unknowns: int
+
+    @classmethod
+    @abc.abstractmethod
+    def of(cls, inputs: int, outputs: int, regions: int, unknowns: int, config: Config) -> "Network":
+        """Equal shapes must compare equal, as frozen dataclasses do."""
+
+    @property
+    @abc.abstractmethod
+    def parameters(self) -> int: ...
+
+    @property
+    @abc.abstractmethod
+    def neurons(self) -> int:
+        """How many numbers each stream of a point keeps for the backward pass."""
+
+    @abc.abstractmethod
+    def initial_weights(self, seed: int) -> np.ndarray:
+        """[size]. The unknowns start at 0."""
+
+    @abc.abstractmethod
+    def streams(
+        self, weights: Any, inputs: Any, streams: tuple[Stream, ...], region: int, ops: Operations
+    ) -> Sequence[Any]:
+        """Each partial derivative of the outputs, [..., outputs, points], in NumPy or in torch.
+
+        The weights are [..., size], and the inputs [..., coordinates, points].
+        """
+
+    @property
+    def size(self) -> int:
+        return self.parameters + self.unknowns
+
+    @property
+    def flops(self) -> float:
+        """For one stream of one point, forward."""
+        return 2 * self.parameters + 40 * self.neurons
+
+    @property
+    def scales_inputs_by_region(self) -> bool:
+        """Only regions that each own the first layer can each have their inputs scaled to their own extent."""
+        return False
+
+    def parameters_of(self, region: int) -> np.ndarray:
+        """The positions of those that a region's outputs depend on."""
+        return np.arange(self.parameters)
+
+
+def network_for(outline: Outline, config: Config) -> Network:
+    kind: type[Network] = load_part(NETWORKS[choice_of(config, "network", NETWORKS)])
+    return kind.of(len(outline.domain), len(outline.fields), len(outline.regions), len(outline.unknowns), config)

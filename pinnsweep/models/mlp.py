@@ -1,0 +1,126 @@
+"""The multilayer perceptron, whose layers regions may share (a TPINN) or own."""
+
+import functools
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnsweep.errors import InputError
+from pinnsweep.models.base import Network
+from pinnsweep.models.streams import Stream, derive_rules
+from pinnsweep.settings import Config, values_of
+from pinnsweep.symbolic.program import Operations
+
+
+@dataclass(frozen=True)
+class Mlp(Network):
+    """Layer 0 is the first hidden one and layer `layers` the output.
+
+    A layer is stored as an [outputs, inputs + 1] matrix whose last column is the bias. An unshared layer is
+    stored once per region. The problem's unknowns come last.
+    """
+
+    inputs: int
+    outputs: int
+    layers: int
+    width: int
+    activation: str = "tanh"
+    regions: int = 1
+    unshared: frozenset[int] = frozenset()
+    unknowns: int = 0
+    fourier: float = 0.0  # above 0, the first layer is sines with frequencies of this deviation
+    tf32: bool = False  # whether a GPU may round the operands of its products to 11 bits
+
+    @classmethod
+    def of(cls, inputs: int, outputs: int, regions: int, unknowns: int, config: Config) -> "Mlp":
+        layers, width, activation, fourier = values_of(config, ("layers", "width", "activation", "fourier"))
+        unshared, tf32 = _unshared_layers(config), config["dtype"] == "tf32"
+        return cls(inputs, outputs, layers, width, activation, regions, unshared, unknowns, fourier, tf32)
+
+    @functools.cached_property
+    def shapes(self) -> list[tuple[int, int]]:
+        sizes = [self.inputs, *[self.width] * self.layers, self.outputs]
+        return [(after, before + 1) for before, after in itertools.pairwise(sizes)]
+
+    @functools.cached_property
+    def offsets(self) -> np.ndarray:
+        """[regions, layers + 1]: where the matrix that a region uses for a layer starts."""
+        offsets = np.zeros((self.regions, self.layers + 1), np.int64)
+        start = 0
+        for layer, (rows, columns) in enumerate(self.shapes):
+            copies = self.regions if layer in self.unshared else 1
+            offsets[:, layer] = start + rows * columns * np.arange(copies)
+            start += rows * columns * copies
+        return offsets
+
+    @property
+    def parameters(self) -> int:
+        return int(self.offsets.max()) + self.outputs * (self.width + 1)
+
+    @property
+    def neurons(self) -> int:
+        return self.layers * self.width
+
+    @property
+    def flops(self) -> float:
+        return sum(2 * rows * columns + 40 * rows for rows, columns in self.shapes)  # products, then activations
+
+    @property
+    def scales_inputs_by_region(self) -> bool:
+        return 0 in self.unshared
+
+    def parameters_of(self, region: int) -> np.ndarray:
+        starts = self.offsets[region].tolist()
+        return np.concatenate([np.arange(at, at + rows * columns) for at, (rows, columns) in zip(starts, self.shapes)])
+
+    def activation_of(self, layer: int) -> str:
+        return "sin" if layer == 0 and self.fourier else self.activation
+
+    def matrices(self, weights: Any, region: int = 0) -> list[Any]:
+        """Views of a region's layers in `weights`, a NumPy array or tensor of shape [..., size]."""
+        return [
+            weights[..., start : start + rows * columns].reshape(*weights.shape[:-1], rows, columns)
+            for start, (rows, columns) in zip(self.offsets[region].tolist(), self.shapes)
+        ]
+
+    def initial_weights(self, seed: int) -> np.ndarray:
+        """Glorot normal weights and zero biases. Every region starts from the same network."""
+        weights = np.zeros(self.size)
+        for region in range(self.regions):
+            generator = np.random.default_rng([seed, 0])
+            for matrix in self.matrices(weights, region):
+                rows, columns = matrix[:, :-1].shape
+                matrix[:, :-1] = generator.normal(0, (2 / (rows + columns)) ** 0.5, (rows, columns))
+            if self.fourier:
+                first = self.matrices(weights, region)[0]
+                first[:, :-1] = generator.normal(0, 2 * np.pi * self.fourier, first[:, :-1].shape)
+                first[:, -1] = generator.uniform(0, 2 * np.pi, len(first))
+        return weights
+
+    def streams(
+        self, weights: Any, inputs: Any, streams: tuple[Stream, ...], region: int, ops: Operations
+    ) -> list[Any]:
+        """A linear layer acts on each stream alike, and an activation by its rule."""
+        first, *later = self.matrices(weights, region)
+        zero = 0 * first[..., -1:]
+        z = [first[..., :-1] @ inputs + first[..., -1:]]
+        z += [first[..., stream.index(1), None] if sum(stream) == 1 else zero for stream in streams[1:]]
+        for layer, matrix in enumerate(later):
+            values = {("z", index): stream for index, stream in enumerate(z)}
+            activated = derive_rules(self.activation_of(layer), streams).forward.run(values.__getitem__, float, ops)
+            z = [matrix[..., :-1] @ stream for stream in activated]
+            z[0] = z[0] + matrix[..., -1:]
+        return z
+
+
+def _unshared_layers(config: Config) -> frozenset[int]:
+    """Counted from 0, where the setting counts from 1."""
+    choice, count = config.get("unshared", "none"), config["layers"] + 1
+    if choice in ("none", "all"):
+        return frozenset(range(count) if choice == "all" else ())
+    owned = frozenset(int(layer) - 1 for layer in choice.split(","))
+    if max(owned) >= count:
+        raise InputError(f"unshared: there is no layer {max(owned) + 1}; the output layer is number {count}")
+    return owned

@@ -1,0 +1,123 @@
+"""One trained network, which needs nothing of the problem's code."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pinnsweep.errors import InputError, require_known
+from pinnsweep.models.base import network_for
+from pinnsweep.models.fields import PhysicalFields, PointValues, by_field, coordinate_columns
+from pinnsweep.models.scaling import Scaling, input_map, run_scalars
+from pinnsweep.models.streams import Stream, close_streams
+from pinnsweep.problems.outline import Outline
+from pinnsweep.settings import Config, constants_of
+from pinnsweep.symbolic.program import apply_to_arrays, numpy_operation, torch_operation
+
+Reader = Callable[[PhysicalFields], Any]
+
+_FORMAT_VERSION = 1
+_POINTS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class Model:
+    """Call it with an array for each coordinate, by name, to get an array for each field and observable.
+
+    Name some of them first to get only those. A value is NaN where no region has the quantity.
+    """
+
+    outline: Outline
+    config: Config
+    scaling: Scaling
+    weights: np.ndarray
+
+    @property
+    def quantities(self) -> list[str]:
+        return [*self.outline.fields, *(name for name, program in self.outline.observables.items() if program)]
+
+    @property
+    def unknowns(self) -> dict[str, float]:
+        region, shape = next(iter(self.outline.regions.items()))
+        readers = [functools.partial(PhysicalFields.unknown, name=name) for name in self.outline.unknowns]
+        values = self.evaluate(readers, [region], [np.array(shape.bounds)[:, :1]])
+        return dict(zip(self.outline.unknowns, values[:, 0].tolist()))
+
+    def __call__(self, *quantities: str, **coordinates: Any) -> dict[str, np.ndarray]:
+        outline = self.outline
+        if set(coordinates) != set(outline.domain):
+            raise InputError(f"expected the coordinates {', '.join(outline.domain)}, got {', '.join(coordinates)}")
+        require_known("quantity", quantities, self.quantities)
+        shaped = np.array(np.broadcast_arrays(*(coordinates[name] for name in outline.domain)), float)
+        points = shaped.reshape(len(shaped), -1)
+        values = {name: np.full(points.shape[1], np.nan) for name in quantities or self.quantities}
+        for region, mask in outline.domain.claims(points):
+            names = [name for name in values if name in outline.quantities[region]]
+            programs = filter(None, map(outline.observables.get, names))
+            streams = {key[1] for program in programs for key in program.inputs if len(key) == 2}
+            readers = [functools.partial(PhysicalFields.quantity, name=name) for name in names]
+            for name, row in zip(names, self.evaluate(readers, [region], [points[:, mask]], streams)):
+                values[name][mask] = row
+        return {name: row.reshape(shaped.shape[1:]) for name, row in values.items()}
+
+    def evaluate(
+        self,
+        readers: Sequence[Reader],
+        regions: Sequence[str],
+        sides: Sequence[np.ndarray],
+        wanted: Iterable[Stream] = (),
+    ) -> np.ndarray:
+        """[readers, points], in NumPy: for the odd evaluation that is not worth compiling."""
+        streams, count = close_streams(wanted, len(self.outline.domain)), sides[0].shape[1]
+        values = np.empty((len(readers), count))
+        for start in range(0, count if readers else 0, _POINTS_AT_ONCE):
+            part = slice(start, start + _POINTS_AT_ONCE)
+            known = self.point_values(self.weights.astype(float), regions, [at[:, part] for at in sides], streams)
+            for row, result in zip(values, apply_to_arrays(functools.partial(self._read, readers, regions, known))):
+                row[part] = result
+        return values
+
+    def point_values(
+        self, weights: Any, regions: Sequence[str], sides: Sequence[Any], streams: tuple[Stream, ...]
+    ) -> PointValues:
+        """The weights and the points are both in NumPy, or both in torch."""
+        outline, config, network = self.outline, self.config, network_for(self.outline, self.config)
+        is_numpy, outputs = isinstance(weights, np.ndarray), []
+        for region, points in zip(regions, sides):
+            centre, radius = (
+                each[:, None] if is_numpy else weights.new_tensor(each[:, None])
+                for each in input_map(outline, config, region)
+            )
+            number, ops = list(outline.regions).index(region), numpy_operation if is_numpy else torch_operation
+            outputs.append(
+                by_field(streams, network.streams(weights, (points - centre) / radius, streams, number, ops))
+            )
+        numbers: dict[Any, float] = {**constants_of(config), **run_scalars(outline, config, self.scaling)}
+        one = np.ones(1) if is_numpy else weights.new_ones(1)
+        values = {key: number * one for key, number in numbers.items()} | coordinate_columns(outline, sides)
+        return PointValues(outputs, [weights[index, None] for index in range(network.parameters, network.size)], values)
+
+    def _read(self, readers: Sequence[Reader], regions: Sequence[str], known: PointValues, wrap: Callable) -> list[Any]:
+        outputs = [[{key: wrap(row) for key, row in field.items()} for field in side] for side in known.outputs]
+        values = {key: wrap(value) for key, value in known.values.items()}
+        wrapped = PointValues(outputs, list(map(wrap, known.unknowns)), values)
+        fields = PhysicalFields(self.outline, self.config, regions, wrapped)
+        return [read(fields) for read in readers]
+
+    def save(self, path: str | Path) -> None:
+        parts = {"frame": self.outline.record(), "config": self.config, "scaling": dataclasses.asdict(self.scaling)}
+        np.savez(path, weights=self.weights, description=json.dumps({"version": _FORMAT_VERSION} | parts))
+
+
+def load_model(path: str | Path) -> Model:
+    """Open a `best_model.npz`. It holds numbers and JSON, and no code."""
+    with np.load(path) as file:
+        parts = json.loads(str(file["description"]))
+        if parts["version"] > _FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer pinnsweep; upgrade")
+        return Model(Outline.from_record(parts["frame"]), parts["config"], Scaling(**parts["scaling"]), file["weights"])

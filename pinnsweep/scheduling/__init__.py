@@ -1,0 +1,1 @@
+"""Has a sweep's runs trained, in packs: in this process, or on Ray Tune."""

@@ -1,0 +1,234 @@
+"""Runs a sweep's stages: asks them for runs, has the missing ones trained, and tells them the results."""
+
+import contextlib
+import dataclasses
+import math
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnsweep.errors import InputError, SweepError, located
+from pinnsweep.executors.base import State
+from pinnsweep.problems.formulation import Case
+from pinnsweep.scheduling.cases import Cases
+from pinnsweep.scheduling.messages import Failed, Job, Pool, Report, Started
+from pinnsweep.scheduling.packing import Packer, PendingPack
+from pinnsweep.scheduling.progress import Display
+from pinnsweep.search.stages.base import Search, Stage
+from pinnsweep.search.sweep import Sweep
+from pinnsweep.settings import Config, Run, values_of
+from pinnsweep.store.ledger import Ledger
+from pinnsweep.store.plans import Request
+from pinnsweep.training.descent import GUIDE, needs_guide
+from pinnsweep.training.limits import require_feasible
+from pinnsweep.training.pack import Pack, Segment
+
+_ATTEMPTS = 3
+_GRACE_SECONDS = 3  # after the deadline, for the workers to hand their state over
+
+
+class OutOfTime(Exception):
+    pass
+
+
+@dataclass
+class _Flight:
+    kind: str
+    pending: PendingPack
+    share: float = 0.0
+    started: float = 0.0
+
+
+class Driver:
+    def __init__(self, sweep: Sweep, ledger: Ledger, pool: Pool, display: Display, deadline: float = math.inf) -> None:
+        """Training stops at `deadline`, by the monotonic clock."""
+        self._sweep, self._ledger, self._pool, self._display, self._deadline = sweep, ledger, pool, display, deadline
+        self._packer, self._cases = Packer(sweep.formulation), Cases(sweep, ledger, display)
+        self._flights: dict[int, _Flight] = {}
+        self._jobs, self._has_workers, self._later_flops = 0, False, 0.0
+        self._losses: Counter[str] = Counter()
+        self._seen: set[str] = set()
+        self.trained: set[str] = set()
+
+    def run(self) -> bool:
+        """Returns whether it reached the end before the deadline."""
+        stages, flops = self._sweep.stages, self._packer.flops
+        planned = [
+            sum(runs * flops(config, *stretch) for config, runs, *stretch in stage.workload()) for stage in stages
+        ]
+        try:
+            for position, stage in enumerate(stages):
+                self._run_stage(stage, planned[position], sum(planned[position + 1 :]))
+                self._ledger.plan.complete(stage.name)
+        except OutOfTime:
+            return False
+        self._ledger.segments.tidy()
+        return True
+
+    def _run_stage(self, stage: Stage, planned: float, later: float) -> None:
+        search, objective = stage.search(self._ledger), self._sweep.context.objective
+        asked: dict[str, int] = {}
+        requests, position = self._next_round(stage, search, None), 0
+        while requests:
+            configs = {id(each.run.config): each.run.config for each in requests}.values()
+            self._require_feasible(stage, configs)
+            self._cases.prepare(cases := set(map(Case.of, configs)))
+            self._ledger.plan.record(stage.name, position, requests)
+            for request in requests if stage.adaptive else ():
+                planned -= self._packer.flops(request.run.config, asked.get(request.run.key, 0), request.until)
+                asked[request.run.key] = request.until
+            self._queue((request.run, request.until) for request in requests)
+            self._later_flops = max(0, planned) * stage.adaptive + later
+            self._display.expect(stage.name, self._packer.waiting_flops + self._later_flops)
+            self._tell_pool()
+            self._cases.scaling(Case.of(requests[0].run.config))  # while the workers start
+            self._train()
+            for case in cases:
+                self._cases.scaling(case)  # mends a lost file even if nothing needed training
+            results = [self._ledger.result_at(request) for request in requests]
+            self._display.observe(result.metrics.get(objective, math.nan) for result in results)
+            requests, position = self._next_round(stage, search, results), position + 1
+
+    def _next_round(self, stage: Stage, search: Search, results: Any) -> list[Request]:
+        with contextlib.suppress(StopIteration), self._display.step(f"Choosing the runs of the stage {stage.name}"):
+            return search.send(results)
+        return []
+
+    def _require_feasible(self, stage: Stage, configs: Iterable[Config]) -> None:
+        """Loading the sweep has checked all but what depends on earlier winners."""
+        context = self._sweep.context
+        shape_names = context.catalog.shape_names()
+        with located(f"the stage '{stage.name}'"):
+            for config in {values_of(config, shape_names): config for config in configs}.values():
+                require_feasible(context.formulation, config, context.memory)
+
+    def _queue(self, wanted: Iterable[tuple[Run, int]]) -> None:
+        """Queue what the ledger lacks."""
+        segments, work = self._ledger.segments, {}
+        for run, until in wanted:
+            tip = chain[-1] if (chain := segments.chains.get(run.key)) else None
+            if tip is None or (tip.outcome == "paused" and tip.stop < until):
+                task = (run, tip.stop if tip else 0, until, False)
+            elif (tip.stop > until or tip.outcome == "paused") and segments.metrics_at(run.key, until) is None:
+                task = (run, 0, until, True)  # it passed that epoch without logging
+            else:
+                self._count(run.key)
+                continue
+            if self._losses[run.key] < _ATTEMPTS:
+                work[run.key] = task
+        self._packer.add(work.values())
+
+    def _count(self, key: str) -> None:
+        self._seen.add(key)
+        self._display.runs_done = len(self._seen)
+
+    def _train(self) -> None:
+        if self._packer and not self._has_workers:
+            with self._display.step("Waiting for the workers"):
+                while not self._has_workers:
+                    self._dispatch()
+                    self._take_event()
+        while self._packer or self._flights:
+            self._dispatch()
+            self._take_event()
+
+    def _take_event(self) -> None:
+        if (overdue := time.monotonic() - self._deadline) > _GRACE_SECONDS or (overdue >= 0 and not self._flights):
+            raise OutOfTime
+        event = self._pool.next_event()
+        self._has_workers |= event is not None
+        if isinstance(event, Started):
+            self._flights[event.job].started = time.monotonic()
+            self._packer.memory[self._flights[event.job].kind] = event.memory
+            self._display.note(event.description)
+        elif isinstance(event, Report):
+            self._on_report(event)
+        elif isinstance(event, Failed):
+            self._on_failure(event)
+        if self._has_workers:
+            self._display.advance(0)  # keeps the clock going through a long step
+
+    def _tell_pool(self) -> None:
+        if self._packer and not self._flights:
+            self._pool.expect(self._packer.waiting_flops + self._later_flops)
+
+    def _dispatch(self) -> None:
+        self._tell_pool()
+        slots = self._pool.slots()
+        for kind in sorted(slots, reverse=True):  # GPUs first
+            while self._packer and sum(flight.kind == kind for flight in self._flights.values()) < slots[kind]:
+                if time.monotonic() >= self._deadline or (pending := self._packer.take(kind, slots)) is None:
+                    break
+                self._submit(kind, pending)
+
+    def _submit(self, kind: str, pending: PendingPack) -> None:
+        state = self._state(pending)
+        if (
+            state and GUIDE not in state.named and needs_guide(pending.runs[0].config, pending.start)
+        ):  # format 1 kept none
+            self._packer.add((run, 0, pending.stop, False) for run in pending.runs)
+            return
+        scalings = {case: self._cases.scaling(case) for case in {Case.of(run.config) for run in pending.runs}}
+        self._jobs += 1
+        self._flights[self._jobs] = _Flight(kind, pending)
+        pack = Pack(tuple(pending.runs), pending.start, pending.stop, state, scalings)
+        self._pool.submit(Job(self._jobs, kind, pack, time.time() + self._deadline - time.monotonic()))
+
+    def _state(self, pending: PendingPack) -> State | None:
+        segments = self._ledger.segments
+        if pending.start:
+            return segments.state([run.key for run in pending.runs])
+        return (
+            State(np.array([segments.weights(run.parent) for run in pending.runs], float))
+            if pending.runs[0].parent
+            else None
+        )
+
+    def _on_report(self, report: Report) -> None:
+        flight, progress = self._flights[report.job], report.progress
+        pending, segments = flight.pending, progress.segments
+        if pending.is_probe:
+            ended = (each for each in segments if each.stop == pending.stop or each.outcome == "diverged")
+            segments = [
+                dataclasses.replace(each, stop=pending.stop, outcome="probe", weights=None, state={}) for each in ended
+            ]
+        if segments:
+            self._sweep.require_unchanged_files()
+            self._store(segments)
+            self.trained.update(segment.run.key for segment in segments)
+            self._display.note(f"Executor: {segments[0].executor} on {segments[0].device}")
+        if progress.last:
+            del self._flights[report.job]
+            self._packer.measured(flight.kind, pending, time.monotonic() - flight.started)
+            if progress.share < 1:  # it ran out of time
+                self._queue((run, pending.stop) for run in pending.runs)
+            for run in pending.runs if progress.share == 1 else ():
+                self._count(run.key)
+        self._display.observe(progress.metrics.get(self._sweep.context.objective, ()))
+        self._display.advance((progress.share - flight.share) * pending.flops * len(pending.runs))
+        flight.share = progress.share
+
+    def _on_failure(self, failure: Failed) -> None:
+        flight = self._flights.pop(failure.job)
+        runs = list(flight.pending.runs)
+        if failure.cause in ("input", "error"):
+            self._record_failures(runs, failure.message)
+            raise (InputError if failure.cause == "input" else SweepError)(failure.message)
+        self._display.note(f"{failure.message}; trying its runs again")
+        if failure.cause == "memory" or any(self._losses[run.key] for run in runs):
+            self._packer.halve(flight.kind, flight.pending)
+        if failure.cause == "lost" or len(runs) == 1:
+            self._losses.update(run.key for run in runs)
+        self._record_failures([run for run in runs if self._losses[run.key] >= _ATTEMPTS], failure.message)
+        self._queue((run, flight.pending.stop) for run in runs)
+
+    def _record_failures(self, runs: list[Run], reason: str) -> None:
+        if runs:
+            self._store([Segment(run, 0, 0, "failed", reason) for run in runs])
+
+    def _store(self, segments: list[Segment]) -> None:
+        self._ledger.segments.append(segments, lambda run: self._sweep.context.fingerprint(run.config))

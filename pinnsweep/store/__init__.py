@@ -1,0 +1,1 @@
+"""The ledger: what each sweep asked for, and what came of it."""

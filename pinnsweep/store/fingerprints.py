@@ -1,0 +1,32 @@
+"""For each set of constants, the versions of the problem that a sweep has had."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from pinnsweep.problems.fingerprint.description import Description
+from pinnsweep.problems.formulation import Case
+from pinnsweep.store.files import read_json, write_json
+from pinnsweep.store.keys import digest
+
+
+class Version(NamedTuple):
+    fingerprint: str
+    structure: str
+    sums: list[list[float]]
+
+
+class Fingerprints:
+    def __init__(self, sweep_folder: Path) -> None:
+        self._folder = sweep_folder / "fingerprints"
+
+    def read(self, case: Case) -> list[Version]:
+        return read_json(self._file(case), lambda versions: [Version(**each) for each in versions]) or []
+
+    def keep(self, case: Case, fingerprint: str, description: Description) -> None:
+        known = self.read(case)
+        if fingerprint not in {version.fingerprint for version in known}:
+            new = Version(fingerprint, description.structure, list(map(list, description.sums)))
+            write_json(self._file(case), [version._asdict() for version in (*known, new)])
+
+    def _file(self, case: Case) -> Path:
+        return self._folder / f"{digest(dict(case.constants))}.json"

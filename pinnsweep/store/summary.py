@@ -1,0 +1,53 @@
+"""A sweep's folder `summary`. It is derived, so it counts only while it is whole and agrees with the ledger."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pinnsweep.problems.fingerprint.description import file_digest
+from pinnsweep.store.files import read_json
+from pinnsweep.store.keys import digest
+from pinnsweep.store.ledger import Ledger
+
+_INDEX = "summary.json"
+
+
+def folder_of(ledger: Ledger) -> Path:
+    return ledger.folder / "summary"
+
+
+def stored_version(sweep_folder: Path) -> str | None:
+    return read_json(sweep_folder / "summary" / _INDEX, lambda index: index["version"])
+
+
+def current_summary(ledger: Ledger) -> dict[str, Any] | None:
+    def checked(index: dict[str, Any]) -> dict[str, Any] | None:
+        is_whole = all(file_digest(folder_of(ledger) / name) == each for name, each in dict(index["files"]).items())
+        return index if is_whole and index["version"] == _version(ledger) else None
+
+    return read_json(folder_of(ledger) / _INDEX, checked)
+
+
+def remove_stale_summary(ledger: Ledger) -> None:
+    if not current_summary(ledger):
+        shutil.rmtree(folder_of(ledger), ignore_errors=True)
+
+
+@contextlib.contextmanager
+def new_summary(ledger: Ledger, index: dict[str, Any]) -> Iterator[Path]:
+    """Gives a folder to fill, which then takes the old one's place, with `index` as it is by then."""
+    partial = ledger.folder / ".summary.partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    yield partial
+    files = {path.relative_to(partial).as_posix(): file_digest(path) for path in partial.rglob("*") if path.is_file()}
+    (partial / _INDEX).write_text(json.dumps(index | {"version": _version(ledger), "files": files}))
+    shutil.rmtree(folder_of(ledger), ignore_errors=True)
+    partial.rename(folder_of(ledger))
+
+
+def _version(ledger: Ledger) -> str:
+    results = [(each.run.key, each.status, each.epoch, each.seconds) for each in ledger.results()]
+    return digest([ledger.plan.folder.name, results])

@@ -1,0 +1,95 @@
+"""Trains all of a pack's runs together, with their first-order optimiser."""
+
+import time
+
+import numpy as np
+
+from pinnsweep.executors.base import State
+from pinnsweep.executors.batch import Batch
+from pinnsweep.executors.choice import build_executor
+from pinnsweep.losses.building import BatchMaker
+from pinnsweep.losses.metrics import Scorer
+from pinnsweep.losses.points import TrainingPoints
+from pinnsweep.models.base import network_for
+from pinnsweep.optimisers.base import first_order_of, resampling
+from pinnsweep.settings import Config, dtype_of
+from pinnsweep.training.journal import Journal
+from pinnsweep.training.pack import Pack
+
+GUIDE = "guide"  # in a checkpoint, beside the optimiser's state: the weights whose residuals chose the points
+_MOST_RATES = 2**20  # steps times runs in one call, which bounds the schedule's size
+_FREQUENT_DRAWS = 16  # with fewer epochs between them, making each draw alone would show
+
+
+def needs_guide(config: Config, epoch: int) -> bool:
+    """Between two draws by residual, the points can be found again only from the weights that chose them."""
+    every = config["resample_every"]
+    return config["resample"] == "residual" and every < epoch < config["epochs"] and epoch % every > 0
+
+
+class Descent:
+    def __init__(self, maker: BatchMaker, pack: Pack, device: str, journal: Journal) -> None:
+        self._runs, self._config, self._journal = pack.runs, (config := pack.runs[0].config), journal
+        self._scorer, self._points = Scorer(maker, pack.runs), TrainingPoints(maker, pack.runs, device)
+        self.optimiser = first_order_of(config)([run.config for run in pack.runs])
+        self._resampling = resampling(config, finishing=False)
+        self._draw_every = config["resample_every"] if self._resampling != "none" else 2**62
+        self.epoch, self._stop, self._steps_per_second = pack.start, min(pack.stop, config["epochs"]), 0.0
+        self._active = np.ones(len(pack.runs), bool)
+        network = network_for(maker.outline, config)
+        by_seed = {} if pack.state else {run.seed: network.initial_weights(run.seed) for run in pack.runs}
+        state = pack.state or self.optimiser.start(np.array([by_seed[run.seed] for run in pack.runs], dtype_of(config)))
+        batches = self._draw(state.named[GUIDE] if needs_guide(config, self.epoch) else state.weights)
+        state = State(state.weights, {name: array for name, array in state.named.items() if name != GUIDE})
+        self.executor = build_executor(
+            network, [*batches, *self._scorer.batches], len(batches), state, device, config["executor"]
+        )
+        journal.executor = self.executor.name
+        if pack.start == 0:
+            self.measure()
+
+    @property
+    def done(self) -> bool:
+        return self.epoch >= self._stop or not self._active.any()
+
+    def advance(self, seconds: float) -> None:
+        """Train for about this long, but not past the next log point."""
+        every = self._config["log_every"]
+        logged = min(self._stop, (self.epoch // every + 1) * every)
+        steps = max(1, min(int(seconds * self._steps_per_second), _MOST_RATES // len(self._runs), logged - self.epoch))
+        started, stop = time.perf_counter(), self.epoch + steps
+        while self.epoch < stop:
+            if self.epoch // self._draw_every != self._drawn:
+                self._redraw()
+            until = min(stop, (self._drawn + 1) * self._draw_every)
+            self.optimiser.advance(self.executor, self.epoch, until - self.epoch, self._active)
+            self.epoch = until
+        self._steps_per_second = steps / (time.perf_counter() - started)
+        if self.epoch == logged:
+            self.measure()
+
+    def measure(self) -> None:
+        for index, values in enumerate(self._scorer.measure(self.executor, self._points.groups)):
+            if self._active[index]:
+                self._journal.log(index, self.epoch, values)
+                self._active[index] = not self._journal.entries[index].diverged
+
+    def hand_over(self) -> None:
+        state = self.executor.state()
+        named = dict(state.named) | ({} if self._guide is None else {GUIDE: self._guide})
+        for index, entry in enumerate(self._journal.entries):
+            entry.weights, entry.state = state.weights[index], {name: array[index] for name, array in named.items()}
+            entry.reached = entry.reached if entry.diverged else self.epoch
+
+    def _redraw(self) -> None:
+        guide = self.executor.state().weights if self._resampling == "residual" else None
+        for index, batch in enumerate(self._draw(guide)):
+            self.executor.update(index, batch)
+
+    def _draw(self, guide: np.ndarray | None) -> list[Batch]:
+        self._drawn = self.epoch // self._draw_every
+        self._guide = guide if self._resampling == "residual" and self._drawn else None
+        if self._guide is not None:
+            return self._points.by_residual(self._drawn, self._guide)
+        is_frequent = self._resampling == "periodic" and self._draw_every < _FREQUENT_DRAWS
+        return (self._points.drawn_ahead if is_frequent else self._points.drawn)(self._drawn)
