@@ -12,6 +12,7 @@ from benchmarks.shapes import SHAPES
 # By module. Each is imported when it is needed, since a bare GPU machine can run only the first.
 SECTIONS = {
     "speed": ("paper", "shapes", "sweep", "overhead", "precision"),
+    "latency": ("small", "resampling"),
     "searches": ("halving", "bayes", "paper_search"),
     "inverse": ("slab", "genetic"),
     "solving": ("cases", "scaling", "ranking", "polish", "finishes"),
@@ -48,7 +49,11 @@ def main():
     if unknown := set(options.sections) - set(sections):
         parser.error(f"unknown sections: {', '.join(unknown)}")
     describe_machine(options.device)
-    default = ["paper", "shapes", "sweep", "overhead"] if options.device == "cpu" else ["paper", "precision", "shapes"]
+    default = (
+        ["paper", "shapes", "sweep", "overhead", "small", "resampling"]
+        if options.device == "cpu"
+        else ["paper", "precision", "shapes"]
+    )
     for name in options.sections or default:
         section = getattr(importlib.import_module(f"benchmarks.{sections[name]}"), name)
         print(f"\n## {name}: {section.__doc__}")

@@ -12,6 +12,7 @@ from benchmarks.timing import in_child
 
 GRID_RUNS = 12_288
 GPU_PACK = 528
+WHOLE_JOB_SECONDS = 30
 
 
 def micro(seconds):
@@ -51,15 +52,17 @@ def paper(options):
 
 
 def _command_overhead(shape, seconds, through, options):
-    """Runs the shape for about two seconds. What the engine's rate does not explain is overhead."""
+    """What the engine's rate does not explain is overhead. A long job is cut to two seconds, and kept on Ray."""
     from benchmarks.jobs import run_job
 
     runs = shape.pack * len(shape.sizes)
-    epochs = max(1, min(EPOCHS, int(2 / seconds / runs)))
+    is_whole = seconds * runs * EPOCHS < WHOLE_JOB_SECONDS
+    epochs = EPOCHS if is_whole else max(1, int(2 / seconds / runs))
+    workers = {"cpus": 1, "gpus": 0} if options.device == "cpu" else {"gpus": 1}
     settings = shape.settings(shape.formulation()) | {"epochs": epochs}
     stage = {"method": "grid", "space": {"layers": list(shape.layers), "width": list(shape.widths)}}
     sweep = {"problem": shape.reference, "seeds": shape.pack, "settings": settings, "stages": [stage], **shape.evidence}
-    with run_job(sweep, through, **({"cpus": 1, "gpus": 0} if options.device == "cpu" else {"gpus": 1})) as job:
+    with run_job(sweep, through, **workers, **({} if is_whole else {"address": "local"})) as job:
         return job.wall - runs * epochs * seconds
 
 
@@ -91,7 +94,7 @@ def shapes(options):
             through, steps = ("cli", "api")[index % 2], EPOCHS * shape.pack * len(shape.sizes)
             start = _command_overhead(shape, ours["seconds"], through, options)
             job_ratios.append((jax["start"] + steps * jax["seconds"]) / (start + steps * ours["seconds"]))
-            cells += [f"{start:.0f} ({through.upper()})", f"{jax['start']:.0f}", f"{job_ratios[-1]:.2f}"]
+            cells += [f"{start:.1f} ({through.upper()})", f"{jax['start']:.1f}", f"{job_ratios[-1]:.2f}"]
         row(name, *shape.describe(), *cells)
     for label, values in (("ratio", ratios), ("job ratio", job_ratios)):
         if values:

@@ -1,4 +1,4 @@
-"""The replaceable parts, by the name that settings and stores know them by. The first of each kind is the default."""
+"""The replaceable parts, by their names in settings and stores. A setting's default is the first of its kind."""
 
 import functools
 import pkgutil
@@ -18,6 +18,16 @@ FINISHES = {
     "broyden": "optimisers.broyden:Broyden",
     "lbfgs": "optimisers.scipy_methods:Lbfgs",
     "slsqp": "optimisers.scipy_methods:Slsqp",
+}
+STAGES = {
+    "grid": "search.stages.exhaustive:Grid",
+    "random": "search.stages.exhaustive:Random",
+    "bayes": "search.stages.bayes:Bayes",
+    "halving": "search.stages.halving:Halving",
+    "replicate": "search.stages.replicate:Replicate",
+    "compare": "search.stages.exhaustive:Compare",
+    "genetic": "search.stages.genetic:Genetic",
+    "polish": "search.stages.polish:Polish",
 }
 
 

@@ -17,6 +17,7 @@ from pinnsweep.api.browsing import _is_listening
 from pinnsweep.store.folder import Store
 from pinnsweep.tracking.mirror import ui_command
 
+ON_RAY = ("--address", "local")  # however small the job
 PROBLEM = """
 import sys
 from pathlib import Path

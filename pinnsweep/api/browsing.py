@@ -13,11 +13,12 @@ import psutil
 
 from pinnsweep.errors import InputError, SweepError
 from pinnsweep.store.folder import Store
+from pinnsweep.store.summary import awaits_figures, current_summary, stored_version
 from pinnsweep.tracking.experiment import mlflow_name
 from pinnsweep.tracking.mirror import Mirror, ui_command
 from pinnsweep.waiting import announced
 
-_SECONDS_TO_STOP = 3
+_POLL_SECONDS, _SECONDS_TO_STOP = 1, 3
 
 
 def _is_listening(port: int) -> bool:
@@ -40,6 +41,21 @@ def _links(store: Store, root: str) -> list[str]:
     return links
 
 
+def _draw_missing_figures(store: Store, tried: set[str | None]) -> bool:
+    """Those that small jobs have left out of their summaries. Returns whether there were any."""
+    before = len(tried)
+    for name in store.names():
+        folder = store.sweep_folder(name)
+        if awaits_figures(folder) and stored_version(folder) not in tried and not store.is_running(name):
+            from pinnsweep.api.summarising import Selection, summarise  # slow to load
+
+            tried.add(stored_version(folder))
+            with contextlib.suppress(InputError, SweepError), announced(f"Drawing the figures of {name}"):
+                if current_summary(ledger := store.read(name)):
+                    summarise(Selection(ledger), with_figures=True)
+    return len(tried) > before
+
+
 def _update_database(store: Store) -> None:
     try:
         with Mirror(store) as mirror, announced("Bringing MLflow's database up to date"):
@@ -60,6 +76,8 @@ def ui(*, store: str | Path = "mlruns", port: int = 5000) -> None:
         raise InputError(f"{place.folder} holds no sweep; run one first, or pass --store")
     if _is_listening(port):
         raise InputError(f"port {port} is in use; choose another with --port")
+    tried: set[str | None] = set()
+    _draw_missing_figures(place, tried)
     _update_database(place)
     command, environment = ui_command(place, port)
     with subprocess.Popen(command, env=environment, stdout=sys.__stderr__, cwd=place.folder) as server:
@@ -69,7 +87,11 @@ def ui(*, store: str | Path = "mlruns", port: int = 5000) -> None:
                     time.sleep(0.2)
             if server.poll() is None:
                 print(f"MLflow is at {root}; press Ctrl-C to stop it", *_links(place, root), sep="\n", flush=True)
-            if server.wait():
+            while server.poll() is None:
+                time.sleep(_POLL_SECONDS)
+                if _draw_missing_figures(place, tried):
+                    _update_database(place)
+            if server.returncode:
                 raise SweepError(f"MLflow's server ended with status {server.returncode}")
         finally:
             family = [server, *psutil.Process(server.pid).children(recursive=True)] if server.poll() is None else []

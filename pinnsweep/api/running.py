@@ -122,7 +122,9 @@ def run(
             from pinnsweep.api.summarising import Selection, best, summarise
 
             selection = Selection(ledger)
-            warnings += summarise(selection, end - time.monotonic()) if complete else []
+            remove_stale_summary(ledger)
+            if complete:  # a small job leaves its figures to `ui`, unless that will never see it
+                warnings += summarise(selection, bool(pool.used_ray or address or uri), end - time.monotonic())
             table, statuses = best(selection), Counter(result.status for result in selection.results)
             mlflow_error = mirror.finish(None if math.isinf(end) else max(0, end - time.monotonic()))
     warnings += mirror.notes

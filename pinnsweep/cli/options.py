@@ -50,7 +50,7 @@ def running(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--gpus", type=click.IntRange(0), help="GPUs to use; 0 trains on the CPU [all]."),
         click.option("--cpus", type=click.IntRange(0), help="Cores to use [all]."),
         click.option("--tracking-uri", metavar="URI", help="An MLflow server [$MLFLOW_TRACKING_URI, or the store]."),
-        click.option("--address", metavar="RAY", help="Run on this Ray cluster, not on a private local one."),
+        click.option("--address", metavar="RAY", help="A Ray cluster; `local` is a private one, even for a small job."),
         store,
         assignments,
     ):

@@ -6,10 +6,10 @@ import numpy as np
 
 from pinnsweep.problems.formulation import Case
 from pinnsweep.reports.formats import describe
-from pinnsweep.reports.selection import Selection
+from pinnsweep.reports.selection import MOST_CASES_SHOWN, Selection
 from pinnsweep.store.ranking import ConfigScore
 
-_MOST_SEEDS, _MOST_CASES, _POINTS = 16, 12, 1024
+_MOST_SEEDS, _POINTS = 16, 1024
 _TOLERANCE, _UNSOLVED = 0.1, 0.1
 
 
@@ -36,7 +36,7 @@ def disagreement(selection: Selection, score: ConfigScore) -> dict[str, float]:
 
 
 def warnings_about(selection: Selection) -> Iterator[str]:
-    for best, *_ in selection.cases[:_MOST_CASES]:
+    for best, *_ in selection.cases[:MOST_CASES_SHOWN]:
         where = f" for {describe(case)}" if (case := selection.case_of(best.config)) else ""
         for field, share in disagreement(selection, best).items():
             if share > _TOLERANCE:

@@ -1,5 +1,6 @@
 """Decides which of a store's runs were trained on the problem as it now stands."""
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,7 +27,8 @@ class Identifier:
         """That of the stored version which the description matches, or else one that no stored version has."""
         described = self._known.read(case)
         for version in described:
-            if description.matches(version.structure, version.sums):
+            is_alike = description.matches(version.structure, version.sums)
+            if is_alike and all(self._describer.is_unchanged(each, description) for each in version.files):
                 return version.fingerprint
         taken = {version.fingerprint for version in described}
         for fingerprint, (plan, runs) in self._stored.get(case.constants, {}).items():
@@ -68,10 +70,11 @@ class Identifier:
 
     def _sources_agree(self, plan: Plan, description: Description) -> Iterator[bool]:
         """For each stored copy of a file that this case uses. A bundled problem's own file is not among those."""
-        describer, files = self._describer, [*self._describer.files, *description.files, *self._tables]
-        for copy in (path for path in (plan.folder / "source").glob("*/**/*") if path.is_file()):
-            name = copy.name.partition("-")[2] if copy.parent == plan.folder / "source/data" else copy.name
-            if namesakes := [path for path in files if path.name == name]:
+        describer, files = self._describer, [*self._describer.code_files, *description.files, *self._tables]
+        for kind, copy in ((each, path) for each in (plan.folder / "source").glob("*/") for path in each.rglob("*")):
+            # Files beside the problem keep their relative path; any other has a number before its name.
+            name = copy.name.partition("-")[2] if kind.name == "data" else copy.relative_to(kind).as_posix()
+            if namesakes := [path for path in files if path.as_posix().endswith(f"/{name}")]:
                 yield any(describer.digest_of(copy.read_bytes(), path) == describer.content(path) for path in namesakes)
 
 
@@ -81,12 +84,12 @@ def were_trained_with(formulation: Formulation, ledger: Ledger, runs: list[tuple
     by_age = sorted(runs, key=lambda each: segments.chains[each[0].key][0].file)
     for run, scaling in by_age[:1] + by_age[1:][-1:]:
         tip = segments.chains[run.key][-1]
-        try:
-            last = segments.metrics_at(run.key, tip.stop) if tip.outcome != "diverged" else None
-            weights, logged = (segments.weights(run.key), last) if last else (None, segments.metrics_at(run.key, 0))
-        except Damaged:
-            continue
-        if logged:
-            has_scales = scaling.terms.keys() == {term.label for term in formulation.terms}
-            verdicts.append(has_scales and scores_as_logged(formulation, scaling, run, weights, logged))
+        logged = {epoch: segments.metrics_at(run.key, epoch) for epoch in (0, tip.stop * (tip.outcome != "diverged"))}
+        if scaling.terms.keys() != {term.label for term in formulation.terms}:
+            return False
+        with contextlib.suppress(Damaged):
+            for epoch, metrics in logged.items():
+                if metrics and (epoch or not run.parent):
+                    weights = segments.weights(run.key) if epoch else None
+                    verdicts.append(scores_as_logged(formulation, scaling, run, weights, metrics))
     return bool(verdicts) and all(verdicts)

@@ -151,17 +151,21 @@ def load_sweep(
         cases = [Case(each) for each in dict.fromkeys(each for stage in stages for each in stage.constants)]
         tables = [each.file.resolve() for each in (evidence.observations, evidence.reference) if each and each.file]
         with located("problem"):
-            read += [*listed, *_read_only_once(formulation, cases[0], folders, written)]
-            describer = Describer(formulation, loaded, folders, [*read_once, *read], written)
-            descriptions = {case.constants: _described(formulation, describer, case) for case in cases}
+            describer = Describer(formulation, loaded, folders)
+            read += [*map(Path.resolve, listed), *_read_only_once(formulation, cases[0], folders, written)]
+            read += [path for path in describer.named_files if path not in written]
+            descriptions = {
+                case.constants: _described(formulation, describer, case, [*read_once, *read]) for case in cases
+            }
     identifier = store and Identifier(formulation, describer, store.sweep_folder(name), tables)
     for constants, each in descriptions.items():
         context.fingerprints[constants] = (
             identifier.fingerprint(Case(constants), each) if identifier else each.fingerprint
         )
-    called = [*read, *describer.named_files, *(path for each in descriptions.values() for path in each.files)]
-    data_files = {path.resolve(): None if path in written else _stamp(path) for path in called}
-    other_files = [*(path for path in describer.files if path not in data_files), *tables]
+    every_file = dict.fromkeys(path for each in descriptions.values() for path in each.files)
+    called = [path for path in every_file if path in read or path not in read_once]
+    data_files = {path: None if path in written else _stamp(path) for path in called}
+    other_files = [*describer.code_files, *read_once, *tables]
     return Sweep(
         name, loaded, context, stages, file, descriptions, data_files, other_files, own["time_limit"], peak_bytes
     )
@@ -177,9 +181,9 @@ def _read_only_once(formulation: Formulation, case: Case, folders: list[Path], w
     return [path for path in reads[0] if path not in reads[1]]
 
 
-def _described(formulation: Formulation, describer: Describer, case: Case) -> Description:
+def _described(formulation: Formulation, describer: Describer, case: Case, files: list[Path]) -> Description:
     with located(case.label):
-        description = describer.describe(case)
+        description = describer.describe(case, files)
         require_sound_case(formulation, case)
     return description
 

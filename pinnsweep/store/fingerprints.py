@@ -1,9 +1,9 @@
 """For each set of constants, the versions of the problem that a sweep has had."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pinnsweep.problems.fingerprint.description import Description
+from pinnsweep.problems.fingerprint.description import Description, FileVersion
 from pinnsweep.problems.formulation import Case
 from pinnsweep.store.files import read_json, write_json
 from pinnsweep.store.keys import digest
@@ -13,6 +13,11 @@ class Version(NamedTuple):
     fingerprint: str
     structure: str
     sums: list[list[float]]
+    files: list[FileVersion]
+
+
+def _parsed(stored: dict[str, Any]) -> Version:
+    return Version(**stored)._replace(files=[FileVersion(*each) for each in stored["files"]])
 
 
 class Fingerprints:
@@ -20,12 +25,14 @@ class Fingerprints:
         self._folder = sweep_folder / "fingerprints"
 
     def read(self, case: Case) -> list[Version]:
-        return read_json(self._file(case), lambda versions: [Version(**each) for each in versions]) or []
+        return read_json(self._file(case), lambda versions: list(map(_parsed, versions))) or []
 
     def keep(self, case: Case, fingerprint: str, description: Description) -> None:
         known = self.read(case)
         if fingerprint not in {version.fingerprint for version in known}:
-            new = Version(fingerprint, description.structure, list(map(list, description.sums)))
+            new = Version(
+                fingerprint, description.structure, list(map(list, description.sums)), [*description.files.values()]
+            )
             write_json(self._file(case), [version._asdict() for version in (*known, new)])
 
     def _file(self, case: Case) -> Path:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,31 +24,43 @@ def stored_version(sweep_folder: Path) -> str | None:
     return read_json(sweep_folder / "summary" / _INDEX, lambda index: index["version"])
 
 
+def awaits_figures(sweep_folder: Path) -> bool:
+    return read_json(sweep_folder / "summary" / _INDEX, lambda index: index["has_figures"]) is False
+
+
 def current_summary(ledger: Ledger) -> dict[str, Any] | None:
     def checked(index: dict[str, Any]) -> dict[str, Any] | None:
         is_whole = all(file_digest(folder_of(ledger) / name) == each for name, each in dict(index["files"]).items())
-        return index if is_whole and index["version"] == _version(ledger) else None
+        return index if is_whole and index["version"] == _version(ledger, index["has_figures"]) else None
 
     return read_json(folder_of(ledger) / _INDEX, checked)
 
 
 def remove_stale_summary(ledger: Ledger) -> None:
+    """For the writer alone."""
     if not current_summary(ledger):
-        shutil.rmtree(folder_of(ledger), ignore_errors=True)
+        for folder in (folder_of(ledger), *ledger.folder.glob(".summary-*")):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager
 def new_summary(ledger: Ledger, index: dict[str, Any]) -> Iterator[Path]:
     """Gives a folder to fill, which then takes the old one's place, with `index` as it is by then."""
-    partial = ledger.folder / ".summary.partial"
-    shutil.rmtree(partial, ignore_errors=True)
-    yield partial
-    files = {path.relative_to(partial).as_posix(): file_digest(path) for path in partial.rglob("*") if path.is_file()}
-    (partial / _INDEX).write_text(json.dumps(index | {"version": _version(ledger), "files": files}))
-    shutil.rmtree(folder_of(ledger), ignore_errors=True)
-    partial.rename(folder_of(ledger))
+    partial, replaced = ledger.folder / f".summary-{os.getpid()}.partial", stored_version(ledger.folder)
+    try:
+        yield partial
+        paths = [path for path in partial.rglob("*") if path.is_file()]
+        files = {path.relative_to(partial).as_posix(): file_digest(path) for path in paths}
+        (partial / _INDEX).write_text(
+            json.dumps(index | {"version": _version(ledger, index["has_figures"]), "files": files})
+        )
+        if stored_version(ledger.folder) == replaced:  # or the sweep was run again meanwhile, and this one is stale
+            shutil.rmtree(folder_of(ledger), ignore_errors=True)
+            partial.rename(folder_of(ledger))
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
-def _version(ledger: Ledger) -> str:
+def _version(ledger: Ledger, has_figures: bool) -> str:
     results = [(each.run.key, each.status, each.epoch, each.seconds) for each in ledger.results()]
-    return digest([ledger.plan.folder.name, results])
+    return digest([ledger.plan.folder.name, results, has_figures])

@@ -43,6 +43,7 @@ class _Copy:
     deleted: bool = False
     is_ours: bool = True
     loss: float = math.nan  # its last, when it was listed
+    tags: frozenset[str] = frozenset()  # one that no longer applies is emptied
 
     @property
     def epoch(self) -> int:
@@ -108,11 +109,13 @@ class RunCopier:
             "executor": tip.executor,
             "fingerprint": plan.sweep.fingerprint_of(Case.of(run.config)),
         }
-        tags = {name: value[:LONGEST_TEXT] for name, value in tags.items() if value or copy.mark} | {COPIED_TAG: mark}
+        tags = {name: value[:LONGEST_TEXT] for name, value in tags.items() if value or name in copy.tags} | {
+            COPIED_TAG: mark
+        }
         self._tracker.log(copy.run_id, _points(segments.history(run.key, copy.epoch)), params, tags)
         if status != copy.status:
             self._tracker.end_run(copy.run_id, status, int(1000 * tip.written_at))
-        copy.mark, copy.status, copy.loss = mark, status, math.nan
+        copy.mark, copy.status, copy.loss, copy.tags = mark, status, math.nan, frozenset(tags)
 
     def _is_superseded(self, copy: _Copy, result: Result) -> bool:
         """Whether the run was lost from the ledger, and came out differently when it was trained again."""
@@ -121,12 +124,13 @@ class RunCopier:
 
     def _list_copies(self) -> dict[str, _Copy]:
         runs = sorted(self._tracker.runs(self._experiment.id, KEY_TAG), key=lambda run: not run.is_deleted)
-        return {
-            run.tags[KEY_TAG]: _Copy(
-                run.id, run.tags.get(COPIED_TAG, ""), run.status, run.is_deleted, self._experiment.owns(run), run.loss
+        copies = {}
+        for run in runs:
+            mark, is_ours = run.tags.get(COPIED_TAG, ""), self._experiment.owns(run)
+            copies[run.tags[KEY_TAG]] = _Copy(
+                run.id, mark, run.status, run.is_deleted, is_ours, run.loss, frozenset(run.tags)
             )
-            for run in runs
-        }
+        return copies
 
 
 def _points(history: History) -> list[Point]:

@@ -19,18 +19,27 @@ def require_feasible(formulation: Formulation, config: Config, memory: float) ->
     cost = cost_of(formulation, config)
     _require_room_for_finish(config, cost.work)
 
-    def refusal(reason: str, size: Callable[[Cost], float]) -> InputError:
-        return InputError(f"{_largest_settings(formulation, config, size)}: {reason}")
-
-    if cost.peak_bytes > memory:
-        reason = f"one run needs about {cost.peak_bytes / _GIB:,.1f} GiB of memory, and there are {memory / _GIB:,.1f}"
-        raise refusal(reason, lambda each: each.peak_bytes)
-    if cost.result_bytes > _LARGEST_RECORD:
-        reason = f"one run's state and history take {cost.result_bytes / _GIB:,.1f} GiB, and the store holds at most 2"
-        raise refusal(reason, lambda each: each.result_bytes)
-    if cost.epoch_flops > _LONGEST_STEP:
-        reason = f"a single step takes {cost.epoch_flops:.0e} operations, and the limit is {_LONGEST_STEP:.0e}"
-        raise refusal(reason, lambda each: each.epoch_flops)
+    limits: list[tuple[Callable[[Cost], float], float, str]] = [
+        (
+            lambda each: each.peak_bytes / _GIB,
+            memory / _GIB,
+            "one run needs about {:,.1f} GiB of memory, and there are {:,.1f}",
+        ),
+        (
+            lambda each: each.result_bytes / _GIB,
+            _LARGEST_RECORD / _GIB,
+            "one run's state and history take {:,.1f} GiB, and the store holds at most {:g}",
+        ),
+        (
+            lambda each: each.epoch_flops,
+            _LONGEST_STEP,
+            "a single step takes {:.0e} operations, and the limit is {:.0e}",
+        ),
+    ]
+    if exceeded := [(size, reason.format(size(cost), most)) for size, most, reason in limits if size(cost) > most]:
+        blamed = {name for size, _ in exceeded for name in _largest_settings(formulation, config, size)}
+        settings = ", ".join(f"{name} = {value}" for name, value in config.items() if name in blamed)
+        raise InputError(f"{settings}: {'; '.join(reason for _, reason in exceeded)}")
     return cost.peak_bytes
 
 
@@ -47,7 +56,7 @@ def _require_room_for_finish(config: Config, work: Workload) -> None:
         raise InputError(f"finish: {config['finish']} {reason}")
 
 
-def _largest_settings(formulation: Formulation, config: Config, size: Callable[[Cost], float]) -> str:
+def _largest_settings(formulation: Formulation, config: Config, size: Callable[[Cost], float]) -> list[str]:
     """Those whose return to the default would save the most."""
     whole, savings = size(cost_of(formulation, config)), {}
     for name, default in formulation.catalog.defaults().items():
@@ -56,5 +65,4 @@ def _largest_settings(formulation: Formulation, config: Config, size: Callable[[
             changed = {**config, name: default, **({"unshared": "1"} if name == "layers" else {})}
             savings[name] = 1 - size(cost_of(formulation, changed)) / whole
     most = max(savings.values(), default=0)
-    blamed = [name for name, saving in savings.items() if saving > 0.25 * most > 0] or ["layers", "width"]
-    return ", ".join(f"{name} = {config[name]}" for name in blamed)
+    return [name for name, saving in savings.items() if saving > 0.25 * most > 0] or ["layers", "width"]

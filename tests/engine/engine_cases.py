@@ -95,6 +95,10 @@ def autograd_streams(network, weights, points, streams, region):
     return fields
 
 
+def point_weights(batch, run):
+    return np.ones(batch.points) if batch.point_weights is None else batch.point_weights[batch.draw[run]]
+
+
 def autograd_loss(network, batch, run, weights):
     draw = batch.draw[run]
     outputs = [
@@ -104,7 +108,9 @@ def autograd_loss(network, batch, run, weights):
     values = {name: torch.tensor(value[draw]) for name, value in {**batch.columns, **batch.constants}.items()}
     values |= {name: torch.tensor(value[run]) for name, value in batch.scalars.items()}
     residuals = torch.stack(batch.residuals_at(PointValues(outputs, weights[network.parameters :], values)))
-    return residuals, (torch.tensor(batch.weights[run]) * residuals.square().mean(1)).sum()
+    return residuals, (
+        torch.tensor(batch.weights[run]) * (torch.tensor(point_weights(batch, run)) * residuals.square()).mean(1)
+    ).sum()
 
 
 def assert_matches_autograd(executor, network, batch, weights, tolerance):
@@ -115,7 +121,7 @@ def assert_matches_autograd(executor, network, batch, weights, tolerance):
         expected = expected.detach().numpy()
         assert_close(residuals[run], expected, tolerance)
         assert_close(gradient[run], torch.autograd.grad(loss, leaf)[0].numpy(), tolerance)
-        assert_close(squares[run], (expected**2).mean(1), tolerance)
+        assert_close(squares[run], (point_weights(batch, run) * expected**2).mean(1), tolerance)
         assert_close(largest[run], abs(expected).max(1), tolerance)
 
 

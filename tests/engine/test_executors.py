@@ -1,3 +1,4 @@
+import dataclasses
 import importlib.util
 import os
 import subprocess
@@ -98,6 +99,19 @@ def test_steps_are_those_of_torch_adam_with_each_runs_own_rate(name):
             autograd_loss(network, batch, run, leaf)[1].backward()
             adam.step()
         assert_close(executor.state().weights[run] - weights[run], leaf.detach().numpy() - weights[run], 2e-4)
+
+
+@pytest.mark.parametrize("name", EXECUTORS)
+def test_it_takes_new_points_and_new_weights_of_terms_and_points(name):
+    network = Mlp(2, 1, 2, 5, unknowns=1)
+    (first, weights), (second, _) = (make_case(network, [(1, 1)], 21, seed=seed) for seed in (0, 1))
+    executor, random = build(name, network, first, weights), np.random.default_rng(2)
+    changes = [{}, {"weights": first.weights}, {"point_weights": random.uniform(0, 2, (2, 21))}]
+    for change in changes:
+        executor.update(0, second := dataclasses.replace(second, **change))
+        assert_matches_autograd(executor, network, second, weights, TOLERANCE["float32"])
+    with pytest.raises(ValueError, match="must keep its numbers"):
+        executor.update(0, make_case(network, [(1, 1)], 22)[0])
 
 
 @pytest.mark.parametrize("name", EXECUTORS)

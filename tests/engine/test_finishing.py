@@ -28,16 +28,19 @@ def pack(start=0, state=None, **settings):
     )
 
 
+@pytest.mark.parametrize("executor", ["numba", "torch"])
 @settings(max_examples=12)
-@given(case=cases(most_points=5, most_width=5))
-def test_the_jacobian_is_autograds(case):
+@given(case=cases(most_points=70, most_width=5))
+def test_the_jacobian_is_autograds(executor, case):
     network, batch, weights = case
     roots = np.sqrt(batch.weights[0] / batch.points)[:, None]
     direction = np.random.default_rng(0).normal(size=(batch.components, batch.points))
     leaf = torch.tensor(weights[0], requires_grad=True)
     residuals, _ = autograd_loss(network, batch, 0, leaf)
     (expected,) = torch.autograd.grad((torch.tensor(roots * direction) * residuals).sum(), leaf)
-    assert_close(direction.ravel() @ LeastSquares(network, [batch]).jacobian(weights[0]), expected.numpy(), 1e-7)
+    assert_close(
+        direction.ravel() @ LeastSquares(network, [batch], (), executor).jacobian(weights[0]), expected.numpy(), 1e-11
+    )
 
 
 def test_the_broyden_update_satisfies_the_secant_equation():

@@ -8,7 +8,10 @@ from engine_cases import autograd_streams
 from pilots import quick_pilot
 
 from pinnsweep.executors.base import State
+from pinnsweep.losses.building import BatchMaker
+from pinnsweep.losses.points import TrainingPoints
 from pinnsweep.models.base import network_for
+from pinnsweep.models.scaling import Scaling
 from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.problems.bundled import biot
 from pinnsweep.problems.formulation import Case, Formulation
@@ -77,6 +80,16 @@ def test_pauses_and_checkpoints_change_nothing(options):
     (rest,) = Trainer(BIOT).segments(pack((run(**options),), 30, 50, state))
     np.testing.assert_array_equal(rest.weights, whole.weights)
     assert [epoch for piece in (*pieces, rest) for epoch in piece.epochs] == [0, 20, 30, 40, 50]
+
+
+def test_points_drawn_ahead_are_those_drawn_one_by_one():
+    runs = [run(seed, **{"const.a": a}) for seed, a in ((0, 1.0), (1, 1.0), (0, 2.0))]
+    points = TrainingPoints(BatchMaker(BIOT, lambda _: Scaling()), runs)
+    for draw in (0, 5, 31, 32):
+        for ahead, alone in zip(points.drawn_ahead(draw), points.drawn(draw), strict=True):
+            np.testing.assert_array_equal(ahead.inputs[ahead.draw], alone.inputs[alone.draw])
+            for key, column in alone.columns.items():
+                np.testing.assert_array_equal(ahead.columns[key][ahead.draw], column[alone.draw])
 
 
 def test_errors_of_a_constant_network_are_the_published_ones():

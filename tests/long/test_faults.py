@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from browser import free_port
 from faults import (
+    ON_RAY,
     assert_mlflow_matches_ledger,
     assert_same_histories,
     mlflow_server,
@@ -40,7 +41,7 @@ def test_twenty_kills_of_the_driver(tmp_path):
     chance, stages, lingering = random.Random(0), [], []
     while len(stages) < 20:
         before = segments(tmp_path)
-        with running("ode.yaml", cwd=tmp_path) as sweep:
+        with running("ode.yaml", *ON_RAY, cwd=tmp_path) as sweep:
             if len(stages) % 4:  # every fourth kill lands in the start-up
                 sweep.wait_for(lambda before=before: segments(tmp_path) > before)
             time.sleep(chance.uniform(0, 1.5) if len(stages) % 4 else chance.uniform(1.5, 8))
@@ -61,7 +62,7 @@ def test_twenty_kills_of_the_driver(tmp_path):
 def test_twenty_kills_while_a_store_is_new(tmp_path):
     write_project(tmp_path, 1000)
     for trial in range(20):
-        with running("ode.yaml", "--store", trial, cwd=tmp_path) as sweep:
+        with running("ode.yaml", "--store", trial, *ON_RAY[: 2 * (trial % 2)], cwd=tmp_path) as sweep:
             time.sleep(0.4 * (trial + random.Random(trial).random()))
             assert sweep.process.poll() in (None, 0)
         result = cli("run", "ode.yaml", "--store", trial, cwd=tmp_path)
@@ -132,7 +133,10 @@ def test_a_full_disk(tmp_path):
 
 def test_a_truncated_file_and_two_sweeps_in_one_store(tmp_path):
     write_project(tmp_path, 1000, seeds=4)
-    with running("ode.yaml", cwd=tmp_path) as first, running("ode.yaml", "--set", "name=twin", cwd=tmp_path) as second:
+    with (
+        running("ode.yaml", *ON_RAY, cwd=tmp_path) as first,
+        running("ode.yaml", "--set", "name=twin", cwd=tmp_path) as second,
+    ):
         first.wait_for_training()
         assert "already running" in cli("run", "ode.yaml", cwd=tmp_path).stderr
         assert (first.process.wait(200), second.process.wait(200)) == (0, 0)
@@ -152,7 +156,7 @@ def test_stopping_a_very_long_run(tmp_path):
     print(f"\n--time-limit 30s ended after {time.monotonic() - started:.0f} s, at epoch {epoch()}")
     for stop in (signal.SIGTERM, signal.SIGINT):
         before = epoch()
-        with running("ode.yaml", cwd=tmp_path) as sweep:
+        with running("ode.yaml", *ON_RAY, cwd=tmp_path) as sweep:
             sweep.wait_for_training()
             if stop == signal.SIGINT:
                 started, saved = time.monotonic(), segments(tmp_path)

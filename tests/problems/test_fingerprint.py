@@ -155,9 +155,9 @@ def key(problem="biot", seed=0, **settings):
 
 def test_golden_keys(tmp_path):
     """If these change, every user's stored runs are trained again."""
-    assert fingerprint(tmp_path) == "c12b4d4d61824cb8"
-    assert key() == "2cb91afee9471368"
-    assert key(seed=2, layers=12, width=40, w_u=1e-2, dtype="float64") == "b4eaafe7401dd118"
+    assert fingerprint(tmp_path) == "cc5f7b6a026a11a1"
+    assert key() == "0b7b071c51026193"
+    assert key(seed=2, layers=12, width=40, w_u=1e-2, dtype="float64") == "3325533c0294e978"
 
 
 def test_a_key_follows_what_changes_training():

@@ -48,6 +48,8 @@ WAYS = {
         "@functools.singledispatch\ndef f(x):\n    return 0\nf.register(int, lambda x: VALUE)\nvalue = lambda k: f(1)"
     ),
     "function attribute": "def value(k):\n    return value.e\nvalue.e = VALUE",
+    "library object": "F = functools.partial(lambda k, text: float(text), text='VALUE')\nvalue = lambda k: F(k)",
+    "short list": "A = [2e20, VALUE]\nvalue = lambda k: A[1]",
     "globals": "A = VALUE\ndef value(k):\n    return globals()[chr(65)]",
     "cache": (
         "@functools.cache\ndef read():\n    return float((HERE / 'load_2.txt').read_text())\nvalue = lambda k: read()"
@@ -63,6 +65,7 @@ USES = {
     "untraced": ("return u_x - value(2) * torch.sinc(u)", False),
     "data": ("return value(k) * np.exp(x)", True),
     "a corner of the data": ("return np.where(x > 0.99, value(k), 1.0)", True),
+    "a speck of the data": ("return np.where(x == 0.5, value(k), 1.0)", True),
     "exact": ("return {'u': value(k) * x}", True),
 }
 TEMPLATE = """
@@ -130,7 +133,9 @@ def relaid(source):
 @settings(max_examples=4)
 @given(data=st.data(), in_place=st.booleans(), change=st.sampled_from([1, -1e-2, 1e-6]))
 def test_every_kind_of_edit_retrains_and_its_undoing_does_not(way, data, in_place, change):
-    use = data.draw(st.sampled_from([name for name, (_, by_case) in USES.items() if by_case or way in WAYS]))
+    uses = [name for name, (_, by_case) in USES.items() if by_case or way in WAYS]
+    is_hidden = in_place and way in ("globals", "cache", "exec")  # then only what is computed can show the edit
+    use = data.draw(st.sampled_from([name for name in uses if not (is_hidden and "speck" in name)]))
     source, number = problem_source(way, use), data.draw(st.sampled_from([0.3, 2e11, 1e-13]))
     number = 0.3 if use == "a corner of the data" else number  # beside its other values, 1e-13 is rounding
     with tempfile.TemporaryDirectory() as name:
@@ -245,3 +250,22 @@ def test_a_log_that_the_problem_writes_is_no_edit(tmp_path):
     )
     fingerprints(tmp_path, source.replace("problem =", "LOG = HERE / 'calls.log'\nproblem ="), 1.0)
     assert [run_inline(case_sweep(tmp_path, 1), tmp_path).run_steps for _ in range(2)] == [40, 0]
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        "@functools.cache\ndef value(k):\n    return float((HERE / f'load_{k:g}.txt').read_text())",
+        "MEMO = {}\ndef value(k):\n    return MEMO.setdefault(k, 1.5 * k)",
+        "F = HERE / 'a.npy'\nA = np.load(F) if F.exists() else np.ones(3)\nF.exists() or np.save(F, A)\nvalue = A.dot",
+    ],
+)
+def test_a_cache_in_the_problem_is_no_edit(tmp_path, way):
+    parts = {"equation": "return u_x", "data": "return np.sum(value(k)) * x", "exact": "return {'u': x}"}
+    for name, text in {"pde.py": TEMPLATE.format(way=way, **parts), "load_1.txt": "1", "load_2.txt": "2"}.items():
+        (tmp_path / name).write_text(text)
+    assert [run_inline(case_sweep(tmp_path, *values), tmp_path).run_steps for values in ([2], [1, 2], [2, 1])] == [
+        40,
+        40,
+        0,
+    ]

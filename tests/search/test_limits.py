@@ -42,6 +42,14 @@ def test_the_settings_to_blame_are_named(settings, memory, named):
         load_sweep({"problem": "biot", "settings": {"finish": "none"} | settings}, memory=memory * GIB)
 
 
+def test_what_earlier_stages_hand_on_counts():
+    spaces = {"wide": {"width": [4000, 4096]}, "rates": {"lr": [1, 2]}, "deep": {"layers": [256]}}
+    stages = [{"name": name, "method": "grid", "space": space} for name, space in spaces.items()]
+    stages[1]["from"], stages[2]["from"] = "wide", "rates"
+    with pytest.raises(pinnsweep.InputError, match=r"stages\[3\]: layers = 256, width = 4096"):
+        load_sweep(biot_sweep(*stages))
+
+
 def test_the_far_end_of_a_range_counts():
     stage = {"method": "random", "calls": 3, "space": {"points_mass": {"log": [10, 1e7]}}}
     with pytest.raises(pinnsweep.InputError, match=r"stages\[1\]: points_mass = 10000000"):

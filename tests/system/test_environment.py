@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from faults import running, write_project
+from faults import ON_RAY, running, write_project
 from helpers import program
 from manual import ROOT
 from uv import find_uv_bin
@@ -29,7 +29,7 @@ def test_under_uv_and_on_one_core_there_is_one_worker(tmp_path):
         "--python",
         sys.executable,
     ]
-    with running("ode.yaml", cwd=tmp_path, prefix=prefix) as sweep:
+    with running("ode.yaml", *ON_RAY, cwd=tmp_path, prefix=prefix) as sweep:
         sweep.wait_for_training()
         (raylet,) = (each for each in sweep.survivors() if each.name() == "raylet")
         assert "CPU,1," in " ".join(raylet.cmdline()) + ","

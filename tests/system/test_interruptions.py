@@ -1,19 +1,19 @@
 import signal
 
 from browser import free_port
-from faults import assert_mlflow_matches_ledger, assert_same_histories, running, wait_until, write_project
+from faults import ON_RAY, assert_mlflow_matches_ledger, assert_same_histories, running, wait_until, write_project
 from helpers import cli, run_inline
 
 
 def test_a_sweep_that_is_stopped_and_then_killed_ends_as_an_undisturbed_one(tmp_path):
     write_project(tmp_path, epochs=3000, seeds=4)
-    with running("ode.yaml", cwd=tmp_path) as sweep:
+    with running("ode.yaml", *ON_RAY, cwd=tmp_path) as sweep:
         sweep.wait_for_training()
         sweep.process.send_signal(signal.SIGTERM)
         assert sweep.process.wait(30) == 1
     assert "run the same command again" in sweep.output
     wait_until(lambda: not sweep.survivors(), 30)
-    with running("ode.yaml", cwd=tmp_path) as sweep:
+    with running("ode.yaml", *ON_RAY, cwd=tmp_path) as sweep:
         sweep.wait_for(lambda: list(tmp_path.glob("mlruns/sweeps/ode/segments/*.parquet")))
         assert len(sweep.survivors()) > 5
     wait_until(lambda: not sweep.survivors(), 30)

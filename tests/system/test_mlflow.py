@@ -63,6 +63,7 @@ def half_made(database):
     "spoil",
     [
         half_made,
+        lambda database: execute(database, "DROP TABLE metrics"),
         lambda database: os.truncate(database, database.stat().st_size // 2),
         lambda database: execute(database, "UPDATE alembic_version SET version_num = '0a8213491aaa'"),
     ],

@@ -26,6 +26,7 @@ def test_it_says_what_it_did_and_what_comes_next(quickstart):
     out, err = quickstart.result.stdout, quickstart.result.stderr
     assert "l2_mean" in out.splitlines()[0]
     assert "vanilla" in out
+    assert (quickstart.store / "sweeps/quickstart/ray.log").exists()  # it is no small job
     assert all(text in err for text in ("Device: ", "ETA", "best l2", "66 trained now", " ui\n", "table quickstart"))
 
 

@@ -63,13 +63,14 @@ def test_each_worker_gets_its_own_gpu(tmp_path):
 
 def test_an_error_in_the_users_code_shows_their_line_once(tmp_path):
     project(tmp_path, {"const.k": [13], "lr": [1, 2, 3, 4]})
-    result = cli("run", "ode.yaml", cwd=tmp_path)
+    result = cli("run", "ode.yaml", "--address", "local", cwd=tmp_path)
     assert result.returncode == 2
     assert result.stderr.count('raise ValueError("unlucky")') == 1
     assert "Traceback" not in result.stderr
 
 
-def test_the_python_api_runs_a_problem_defined_in_place_and_leaves_no_trace(tmp_path):
+@pytest.mark.parametrize("address", [None, "local"])
+def test_the_python_api_runs_a_problem_defined_in_place_and_leaves_no_trace(tmp_path, address):
     problem = pinnsweep.Problem({"x": (0, 1)}, ["u"])
 
     @problem.equation
@@ -87,7 +88,7 @@ def test_the_python_api_runs_a_problem_defined_in_place_and_leaves_no_trace(tmp_
     environment, children = dict(os.environ), psutil.Process().children()
     stage = {"method": "grid", "space": {"w_u": [1, 1e30]}}
     sweep = {"name": "poisson", "problem": problem, "settings": {"epochs": 1500, "scaling": "none"}, "stages": [stage]}
-    summary = pinnsweep.run(sweep, store=tmp_path, progress=False)
+    summary = pinnsweep.run(sweep, store=tmp_path, address=address, progress=False)
     assert summary.statuses == {"finished": 1, "diverged": 1}
     assert summary.model(x=0.5)["u"] == pytest.approx(1, abs=1e-2)
     assert (dict(os.environ), psutil.Process().children()) == (environment, children)
@@ -101,6 +102,17 @@ def test_a_wheel_works_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, root]
     subprocess.run(build, check=True, capture_output=True)
     subprocess.run([*pip, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl")], check=True)
-    result = cli("run", "quickstart", "--set", "epochs=2", "--set", "seeds=1", cwd=tmp_path, PYTHONPATH="site")
+    result = cli(
+        "run",
+        "quickstart",
+        "--set",
+        "epochs=2",
+        "--set",
+        "seeds=1",
+        "--address",
+        "local",
+        cwd=tmp_path,
+        PYTHONPATH="site",
+    )
     assert "33 trained now" in result.stderr, result.stderr
     assert list(tmp_path.glob("site/pinnsweep/executors/numba/__pycache__/kernels.train*"))

@@ -7,10 +7,11 @@ refer to, and what they compute (traced residuals, and data and the exact soluti
 import contextlib
 import functools
 import hashlib
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,8 @@ from pinnsweep.problems.terms import MEASURED, Term, scopes_of
 from pinnsweep.symbolic.expression import symbol
 from pinnsweep.symbolic.program import Program
 
-_POINTS = 1024
+_POINTS, _POINTS_IN_VOLUME = 1024, 4096
+_SHORT = 64
 _TRIAL_SIZES = (0.5, -0.5, 1e-4, 3.0, 700.0)  # of the fields, for a residual that cannot be traced
 # How far two processors may disagree: on a stored number, on one that a solver may have computed, and in float32.
 _HELD_SLACK, _COMPUTED_SLACK, _SINGLE_SLACK = 1e-12, 1e-9, 1e-6
@@ -33,13 +35,19 @@ _HELD_SLACK, _COMPUTED_SLACK, _SINGLE_SLACK = 1e-12, 1e-9, 1e-6
 Sums = tuple[float, float, float]  # of an array, with irrational weights: its magnitudes, and twice its values
 
 
+class FileVersion(NamedTuple):
+    name: str  # relative to the problem's folder
+    path: str  # where it lay
+    digest: str
+
+
 @dataclass(frozen=True)
 class Description:
-    structure: str  # a digest of all that is the same on any machine
+    structure: str  # a digest of the code, and of all else that is the same on any machine
     sums: list[Sums]  # of all that processors may round differently
     slacks: list[float]
-    fingerprint: str  # of the structure, and of the leading digits of what is computed
-    files: list[Path]  # the data files that its functions read when they are called
+    files: dict[Path, FileVersion]  # of data
+    fingerprint: str  # of the structure, the files, and the leading digits of what is computed
 
     def matches(self, structure: str, sums: Sequence[Sequence[float]]) -> bool:
         if structure != self.structure or len(sums) != len(self.sums):
@@ -49,18 +57,10 @@ class Description:
 
 
 class Describer:
-    def __init__(
-        self,
-        formulation: Formulation,
-        loaded: LoadedProblem,
-        folders: Sequence[Path],
-        read: Sequence[Path],
-        written: set[Path],
-    ) -> None:
-        """The first of the user's `folders` is the problem's. `read` are the files that count for every case.
+    """Make it before any data function is called: that may fill the caches which the functions refer to."""
 
-        A file that the code names but has `written`, such as a log, does not count.
-        """
+    def __init__(self, formulation: Formulation, loaded: LoadedProblem, folders: Sequence[Path]) -> None:
+        """The first of the user's `folders` is the problem's."""
         self._formulation, self._loaded, self._folders = formulation, loaded, folders
         self._unused = _unused_observables(formulation)
         self.content = functools.cache(self._content)  # a data file may be large, and many cases read it
@@ -69,9 +69,9 @@ class Describer:
         named = [functions, problem.data_functions, problem.observables, problem.transforms]
         used = [sorted(item for item in each.items() if item[0] not in self._unused) for each in named]
         self._reach = Reach([used, problem.exact_solution], folders[0])
-        self.named_files = [path.resolve() for path in self._reach.files if path.resolve() not in written]
-        code = [path for path in (*loaded.files, *self._reach.module_files) if not is_library_file(str(path))]
-        self.files = list(dict.fromkeys(path.resolve() for path in (*code, *read, *self.named_files)))
+        self.named_files = [path.resolve() for path in self._reach.files]
+        code = (*loaded.files, *self._reach.module_files)
+        self.code_files = list(dict.fromkeys(path.resolve() for path in code if not is_library_file(str(path))))
         scored = [
             formulation.term_of(name, region)
             for name in formulation.scored
@@ -80,22 +80,33 @@ class Describer:
         ]
         self._programs = {term: _traced(formulation, term) for term in (*formulation.terms, *scored)}
         self._stated = Reach(self._statement(), folders[0])
-        self._held = [_sums(array) for array in self._reach.numbers]
+        # Each number of a short list counts by itself: a Poisson's ratio may stand beside a Young's modulus.
+        held = [part for each in self._reach.numbers for part in (each.ravel() if each.size <= _SHORT else [each])]
+        self._held = list(map(_sums, held))
+        self._held_slacks = [_SINGLE_SLACK if each.dtype == np.float32 else _HELD_SLACK for each in held]
 
-    def describe(self, case: Case) -> Description:
+    def describe(self, case: Case, shared_files: Iterable[Path]) -> Description:
+        """`shared_files` are the data that count for every case."""
         with files_read(self._folders) as read:
             computed = list(self._computed(Case(case.constants)))
         arrays = [*self._stated.numbers, *computed]
         gaps = hashlib.sha256(b"".join(np.isfinite(array).tobytes() for array in arrays)).hexdigest()
-        contents = sorted(map(self._named_content, {*self.files, *read}))
-        structure, sums = _digest(self._stated.digest, self._reach.digest, contents, gaps), list(map(_sums, arrays))
-        is_single = any(array.dtype == np.float32 for array in self._reach.numbers)
-        slacks = [_HELD_SLACK] * len(self._stated.numbers) + [_SINGLE_SLACK if is_single else _COMPUTED_SLACK] * len(
-            computed
-        )
-        slacks += [_SINGLE_SLACK if array.dtype == np.float32 else _HELD_SLACK for array in self._reach.numbers]
-        fingerprint = _digest(structure, [f"{each[1]:.3e}" for each in sums])
-        return Description(structure, sums + self._held, slacks, fingerprint, read)
+        structure = _digest(self._stated.digest, self._reach.digest, sorted(map(self.content, self.code_files)), gaps)
+        files = {path: self._version_of(path) for path in (*shared_files, *read) if path not in self.code_files}
+        computed_slack = max([_COMPUTED_SLACK, *self._held_slacks])
+        slacks = [_HELD_SLACK] * len(self._stated.numbers) + [computed_slack] * len(computed) + self._held_slacks
+        sums = list(map(_sums, arrays))
+        contents = sorted((path.name, version.digest) for path, version in files.items())
+        fingerprint = _digest(structure, contents, [f"{each[1]:.3e}" for each in sums])
+        return Description(structure, sums + self._held, slacks, files, fingerprint)
+
+    def is_unchanged(self, stored: FileVersion, description: Description) -> bool:
+        """Whether or not it was read this time: the problem may have kept it in a cache."""
+        places = [self._folders[0] / stored.name, Path(stored.path)]  # the project may have moved, with or without it
+        read_now = [path for path in description.files if path.name == places[0].name]
+        found = [path.resolve() for path in places if path.is_file()]
+        meant = [path for path in found if path in read_now][:1] or read_now or found[:1]
+        return stored.digest in map(self.content, meant)
 
     def digest_of(self, content: bytes, path: Path) -> str:
         """Of a version of one of the problem's files."""
@@ -108,11 +119,8 @@ class Describer:
     def _content(self, path: Path) -> str:
         return self.digest_of(path.read_bytes(), path) if path.suffix == ".py" else file_digest(path)
 
-    def _named_content(self, path: Path) -> tuple[str, str]:
-        """It matters which name leads to which file, but not where the project lies or what its own file is called."""
-        home = self._folders[0]
-        name = path.relative_to(home).as_posix() if path.is_relative_to(home) else path.name
-        return "" if path in self._loaded.files[:1] else name, self.content(path)
+    def _version_of(self, path: Path) -> FileVersion:
+        return FileVersion(os.path.relpath(path, self._folders[0]), str(path), self.content(path))
 
     def _statement(self) -> list[Any]:
         """The values of constants are left out, because they are settings. Guesses count: the pilot starts there."""
@@ -138,7 +146,7 @@ class Describer:
     def _computed(self, case: Case) -> Iterator[np.ndarray]:
         formulation, problem = self._formulation, self._formulation.problem
         for term, program in self._programs.items():
-            points = formulation.fixed_points(term, term.count(_POINTS, _POINTS))
+            points = formulation.fixed_points(term, term.count(_POINTS_IN_VOLUME, _POINTS))
             columns = formulation.columns(term, points, case)
             yield from (row for column, row in columns.items() if column.name not in problem.domain)
             if program is None:

@@ -8,6 +8,7 @@ import hashlib
 import os
 import sys
 import types
+import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
@@ -22,7 +23,7 @@ from pinnsweep.problems.problem import Problem
 class Reach:
     """`digest` covers what is the same on any machine. Floats go to `numbers`, since processors round differently.
 
-    Inside a library's object, whose layout changes with the library, only floats and the user's own code count.
+    So does a checksum of what is inside libraries' objects, whose layout changes with the library.
     """
 
     def __init__(self, value: Any, folder: Path) -> None:
@@ -32,8 +33,10 @@ class Reach:
         self._visited: dict[int, tuple[str, Any]] = {}  # holds each object, so that its id is not used again
         self._modules: list[types.ModuleType] = []
         self._mentioned: set[str] = set()
+        self._checksum = 0
         self._add(value)
         self._add_attributes_of_modules()
+        self.numbers.append(np.array(self._checksum))
         self.digest = self._hash.hexdigest()
         names = (vars(module).get("__file__") for module in self._modules if module.__name__ != "__main__")
         self.module_files = [Path(name) for name in names if name and name.endswith(".py") and Path(name).is_file()]
@@ -41,8 +44,11 @@ class Reach:
     def _write(self, *parts: object) -> None:
         self._hash.update(ascii(parts).encode())
 
+    def _write_to_checksum(self, *parts: object) -> None:
+        self._checksum = zlib.crc32(ascii(parts).encode(), self._checksum)
+
     def _add(self, value: Any, in_library: bool = False) -> None:
-        write = (lambda *_: None) if in_library else self._write
+        write = self._write_to_checksum if in_library else self._write
         if _is_numeric(value):
             self.numbers.append(np.asarray(value))
             write("numbers", self.numbers[-1].shape)
@@ -54,7 +60,7 @@ class Reach:
         elif type(value) in (set, frozenset):
             self._add(sorted(value, key=repr), in_library)
         elif type(value) is not tuple and id(value) in self._visited:
-            write("again", self._visited[id(value)][0])
+            write("again", "" if in_library else self._visited[id(value)][0])
         else:
             self._visited[id(value)] = self._hash.hexdigest(), value
             write(type(value).__name__ if isinstance(value, (list, tuple, dict)) else "object")
@@ -99,6 +105,9 @@ class Reach:
         self._mentioned |= mentioned
         for text in sorted(mentioned & {step.argval for step in steps if step.opname == "LOAD_CONST"}):
             self._note_file(text)
+            if mentioned & {"environ", "getenv"}:
+                with contextlib.suppress(KeyError, ValueError):  # a number; other variables describe the machine
+                    self.numbers.append(np.array(float(os.environ[text])))
         names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         values = {name: function.__globals__[name] for name in names - {"__name__"} if name in function.__globals__}
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
@@ -146,8 +155,10 @@ def _labelled(table: Any) -> list[Any]:
 
 def _contents(value: Any) -> Any:
     """What a library's object holds, such as a function of the user's that it wraps."""
+    if value is os.environ:  # it differs from one shell to the next
+        return None
     if isinstance(value, types.FunctionType):
-        return vars(value)
+        return {name: each for name, each in vars(value).items() if name in ("__wrapped__", "registry")}
     if isinstance(value, np.ufunc):
         return [each for each in gc.get_referents(value) if isinstance(each, types.FunctionType)]
     return value.__wrapped__ if hasattr(value, "__wrapped__") else _state(value)

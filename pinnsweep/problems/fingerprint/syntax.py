@@ -67,8 +67,9 @@ def _only_binds(statement: ast.stmt, unused_observables: Collection[str]) -> set
             return {name} if name in unused_observables else None
         case ast.Import(names=aliases) | ast.ImportFrom(names=aliases) if aliases[0].name != "*":
             return {alias.asname or alias.name.partition(".")[0] for alias in aliases}
-        case ast.Assign(targets=[ast.Name(id=name)], value=value):
-            return None if any(isinstance(node, ast.Call) for node in ast.walk(value)) else {name}
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            calls = {ast.unparse(node.func) for node in ast.walk(statement) if isinstance(node, ast.Call)}
+            return {name} if calls <= {"dict"} else None
     return None
 
 
@@ -78,6 +79,8 @@ def _plain(node: Any) -> Any:
             return [_plain(each) for each in node if not _says_nothing(each)]
         case ast.JoinedStr(values=parts):  # versions differ in how they cut an f-string up
             return "".join(part.value if isinstance(part, ast.Constant) else ascii(_plain(part)) for part in parts)  # type: ignore[misc]
+        case ast.AnnAssign(target=target, value=ast.expr() as value):
+            return _plain(ast.Assign([target], value))
         case ast.Constant(value=value):
             return value
         case ast.AST():

@@ -56,4 +56,9 @@ def _is_data(path: Path, folders: Sequence[Path]) -> bool:
     if is_library_file(str(path)) or (not homes and any(map(path.is_relative_to, _SYSTEM))):
         return False
     below = (path.relative_to(os.path.commonpath([path, folder])) for folder in homes or folders)
-    return any(not any(part.startswith(".") or part == "__pycache__" for part in each.parts) for each in below)
+    return any(
+        not any(
+            part.startswith(".") or part.endswith(("__pycache__", ".egg-info", ".dist-info")) for part in each.parts
+        )
+        for each in below
+    )

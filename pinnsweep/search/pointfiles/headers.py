@@ -12,7 +12,7 @@ _HEADER = re.compile(rf"(?P<name>[^(\[/@]*?)\s*(?P<unit>{_UNIT}|/[^@]*?)?\s*(?P<
 _SPACED_HEADER = re.compile(rf'"[^"]*"|[^\s(\[]+(?:\s*(?:{_UNIT})|\S)*(?:\s+{_PARAMETERS})?')
 # Without C and F, which more often mean degrees.
 _SI = re.compile(r"|1|-|m|kg|s|A|K|mol|cd|rad|sr|Hz|N|Pa|J|W|V|S|Wb|T|H|Ω|ohm")
-_POWER = re.compile(r"(?<=[^\W\d]|\))(\^?\(?-?\d+\)?|[⁻⁰¹²³⁴]+)")
+_POWER = re.compile(r"(?<=[^\W\d]|\))(\^\(?-?\d\)?|-?[23]|-1|[⁻⁰¹²³⁴]+)")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Header:
             return cls(text, text, "", {})
         unit = match["unit"] or ""
         parameters = dict(re.findall(r"(\w+)=([^\s,;]+)", match["parameters"] or ""))
-        return cls(text, match["name"], unit[1:] if unit.startswith("/") else unit[1:-1], parameters)
+        return cls(text, match["name"], unit if unit.startswith("/") else unit[1:-1], parameters)
 
 
 def split_at_spaces(line: str) -> list[str]:
@@ -44,6 +44,8 @@ def names_all(cells: Sequence[str], coordinates: Sequence[str]) -> bool:
 
 def require_plain_si(unit: str, where: str) -> None:
     """Nothing is converted, and a problem is most likely written in these."""
+    if unit.startswith("/"):  # x/m may be in metres, but x/H is a ratio
+        raise InputError(f"{where} may be a ratio; give the values in the problem's units, under the bare name")
     if not all(map(_SI.fullmatch, re.split(r"[\s*/·.()]+", _POWER.sub("", unit)))):
         raise InputError(
             f"{where} is in {unit.strip()}, and nothing is converted; give the values in the problem's units, and name "

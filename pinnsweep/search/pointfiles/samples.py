@@ -12,8 +12,9 @@ from pinnsweep.errors import InputError, located
 from pinnsweep.geometry.base import Interval
 from pinnsweep.geometry.box import Box
 from pinnsweep.problems.evidence import Samples
-from pinnsweep.search.pointfiles.cells import NUMBER, UNCALCULATED, file_cells, table_cells
+from pinnsweep.search.pointfiles.cells import UNCALCULATED, file_cells, table_cells
 from pinnsweep.search.pointfiles.headers import Header, require_plain_si
+from pinnsweep.search.pointfiles.text import NUMBER
 
 _NOT_MEASURED = r"(?i:[+-]?nan)|NA|<NA>|"
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
@@ -22,9 +23,7 @@ _GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 def samples_of(source: Any, domain: Mapping[str, Interval], quantities: Sequence[str]) -> Samples:
     is_file = isinstance(source, (str, Path))
     with located(source) if is_file else contextlib.nullcontext():
-        cells, delimiter = (
-            file_cells(Path(source), list(domain), bool(quantities)) if is_file else (table_cells(source), "")
-        )
+        cells, delimiter = file_cells(Path(source), list(domain), quantities) if is_file else (table_cells(source), "")
         texts, ignored = _by_name(cells, list(domain), quantities)
         numbers = _numbers(texts, delimiter)
         for name, extent in domain.items():

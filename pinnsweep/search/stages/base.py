@@ -144,7 +144,10 @@ class Stage(abc.ABC):
         return [{name: each.at(fraction) for name, each in self.space.items()} for fraction in fractions]
 
     def typical_configs(self) -> list[Config]:
-        start = self.parent.typical_choices()[-1] if self.parent else self.imported
+        start = self.imported
+        if self.parent:
+            winner = self.parent.typical_configs()[-1]
+            start = {name: winner[name] for name in self.parent.searched}
         return [self.config(start, chosen) for chosen in self.typical_choices()]
 
     def extreme_configs(self) -> Iterable[Config]:

@@ -37,9 +37,9 @@ class Replicate(Stage):
     def configs(self) -> int:
         return min(self._top, sum(stage.configs for stage in self.sources) or 1)
 
-    def typical_choices(self) -> list[Config]:
-        choices = [{**stage.own_settings, **each} for stage in self.sources[-1:] for each in stage.typical_choices()]
-        return [*choices] or [{}]
+    def typical_configs(self) -> list[Config]:
+        starts = self.sources[-1].typical_configs() if self.sources else [self.imported]
+        return [self.config(start, {}) for start in starts]
 
     def search(self, ledger: Ledger) -> Search:
         configs = self.winners(ledger, self.sources, self._top) if self.sources else [self.imported]
