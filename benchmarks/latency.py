@@ -57,13 +57,13 @@ def step_seconds(problem, **settings):
     """Of the default network and points, through the whole trainer."""
     formulation = find(problem).formulation()
     config = formulation.catalog.resolved(
-        formulation.catalog.defaults() | {"scaling": "none", "epochs": 2000} | settings
+        formulation.catalog.defaults() | {"scaling": "none", "epochs": 500} | settings
     )
-    trainer, pack, times = unscaled_trainer(formulation, "cpu"), Pack((Run("", config, 0),), 0, 2000), []
+    trainer, pack, times = unscaled_trainer(formulation, "cpu"), Pack((Run("", config, 0),), 0, 500), []
     for _ in range(4):
         started = time.perf_counter()
         trainer.segments(pack)
-        times.append((time.perf_counter() - started) / 2000)
+        times.append((time.perf_counter() - started) / 500)
     return statistics.median(times[1:])
 
 

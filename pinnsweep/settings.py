@@ -49,10 +49,8 @@ class Setting:
             if isinstance(value, str) and not re.fullmatch(r"\d+(,\d+)*", value, re.ASCII):
                 raise unknown_name("choice", value, [*self.choices, "a list of layers"])
             given = list(map(int, value.split(","))) if isinstance(value, str) else value
-            layers = {
-                parse_number(each, int, self.bounds)
-                for each in (given if isinstance(given, (list, tuple)) else [given])
-            }
+            listed = given if isinstance(given, (list, tuple)) else [given]
+            layers = {parse_number(each, int, self.bounds) for each in listed}
             return ",".join(map(str, sorted(layers))) or "none"
         return parse_number(value, self.kind, self.bounds)
 

@@ -65,7 +65,7 @@ def run_inline(source, store, overrides=None, pool_class=InlinePool, deadline=ma
     sweep = load_sweep(source, overrides, Store(store))
     pool = pool_class(sweep.formulation)
     with Store(store).write(sweep.name) as ledger, mock.patch("pinnsweep.scheduling.cases.find_scaling", quick_pilot):
-        ledger.begin(sweep.record(), sweep.sources())
+        ledger.begin(sweep.record(), sweep.copies())
         Driver(sweep, ledger, pool, Display(sweep.name, "", 0, False), deadline).run()
     return pool
 

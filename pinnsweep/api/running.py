@@ -5,24 +5,22 @@ import math
 import os
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pinnsweep.allowance import usable_cores, usable_memory
-from pinnsweep.errors import InputError, located
+from pinnsweep.errors import located
 from pinnsweep.models.model import Model
 from pinnsweep.problems.checks import describe_mismatch, exact_mismatches
 from pinnsweep.problems.formulation import Case
 from pinnsweep.scheduling.driver import Driver
-from pinnsweep.scheduling.local import GrowingPool, LocalPool
 from pinnsweep.scheduling.progress import Display
-from pinnsweep.scheduling.ray.pool import Cluster, RayPool
-from pinnsweep.scheduling.ray.shipping import ship
+from pinnsweep.scheduling.resources import Resources
 from pinnsweep.search.section import duration
 from pinnsweep.search.sweep import Sweep, load_sweep
 from pinnsweep.store.folder import Store
+from pinnsweep.store.ledger import Ledger
 from pinnsweep.store.origin import claim_origin
 from pinnsweep.store.summary import remove_stale_summary
 from pinnsweep.tracking.mirror import Mirror
@@ -31,8 +29,6 @@ from pinnsweep.waiting import announced
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_PRIVATE_RAY = "local"  # as an address: a private Ray, however small the job
 
 
 @dataclass(frozen=True)
@@ -72,49 +68,21 @@ def run(
     `set` fixes settings, or `name`, `seeds` or `objective`. With no `address`, a small job is trained in this
     process, and for any other a private Ray starts and stops with the call. `cpus` and `gpus` limit the workers.
     """
-    started, place = time.monotonic(), Store(store)
-    if cpus == 0 and (gpus == 0 or not (gpus or address not in (None, _PRIVATE_RAY))):
-        raise InputError("--cpus 0 leaves no worker")
+    started, place, resources = time.monotonic(), Store(store), Resources(address, cpus, gpus)
     with located("--time-limit"):
         limit = None if time_limit is None else duration(time_limit)
-    if address and "://" in address:
-        raise InputError(
-            f"--address {without_credentials(address)}: pinnsweep must run on a node of the cluster. Log in to one "
-            "and pass `--address auto`, or send the command there with `ray job submit`"
-        )
     with announced("Reading the sweep and checking its problem", progress):
-        resolved = load_sweep(sweep, set, place, None if address in (None, _PRIVATE_RAY) else math.inf)
-        warnings = _faults_of_exact_solution(resolved)
+        resolved = load_sweep(sweep, set, place, resources.memory)
+        warnings, shipment = _faults_of_exact_solution(resolved), resources.shipment(resolved)
     limit, name = limit or resolved.time_limit or math.inf, resolved.name
     end = started + limit - min(3, 0.1 * limit)  # Python's own start and end count too
+    uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
     display = Display(name, resolved.context.objective, sum(stage.runs for stage in resolved.stages), progress)
-    for warning in warnings:
-        display.note(f"Warning: {warning}")
-    for samples in (resolved.formulation.evidence.observations, resolved.formulation.evidence.reference):
-        if samples and samples.ignored:
-            display.note(f"Reading {', '.join(samples.values)}; the columns {', '.join(samples.ignored)} are ignored")
-    if uri := tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"):
-        display.note(f"Logging to MLflow at {without_credentials(uri)}")
-    on_cluster = address not in (None, _PRIVATE_RAY)
-    shipment = ship(resolved.formulation, [*resolved.loaded.files, *resolved.data_files] if on_cluster else None)
-    with contextlib.ExitStack() as stack:
-        with display.step("Checking the store"):
-            ledger = stack.enter_context(place.write(name))
-            ledger.begin(resolved.record(), resolved.sources())
-            claim_origin(ledger)
-            remove_stale_summary(ledger)
-        for path in ledger.damaged:
-            display.note(f"{path} is damaged; those of its runs that the sweep needs are trained again")
-        mirror = stack.enter_context(Mirror(place, name, uri))
-        with contextlib.ExitStack() as training, contextlib.closing(display):
-
-            def start_ray() -> RayPool:
-                mirror.follow()
-                cores = cpus if on_cluster else _private_cores(resolved, cpus, display)
-                cluster = Cluster(address if on_cluster else None, cores, gpus)
-                return training.enter_context(RayPool(shipment, cluster, place.sweep_folder(name) / "ray.log"))
-
-            pool = GrowingPool(None if address or gpus else LocalPool(resolved.formulation), start_ray)
+    for note in _opening_notes(resolved, warnings, uri):
+        display.note(note)
+    with _begun_ledger(place, resolved, display) as ledger, Mirror(place, name, uri) as mirror:
+        log = ledger.folder / "ray.log"
+        with resources.pool(resolved, shipment, log, display, mirror.follow) as pool, contextlib.closing(display):
             driver = Driver(resolved, ledger, pool, display, end - min(60, 5 + 0.05 * limit))
             complete = driver.run()
         with display.step("Bringing the summary and MLflow up to date"):
@@ -147,12 +115,27 @@ def run(
     )
 
 
-def _private_cores(sweep: Sweep, wanted: int | None, display: Display) -> int:
-    """Ray would count every core of the machine, whatever this process may use."""
-    cores, fitting = usable_cores() if wanted is None else wanted, max(1, int(usable_memory() / sweep.peak_bytes))
-    if fitting < cores:
-        display.note(f"The memory holds only {fitting} of the largest runs at a time")
-    return min(cores, fitting)
+def _opening_notes(sweep: Sweep, warnings: list[str], uri: str | None) -> Iterator[str]:
+    yield from (f"Warning: {warning}" for warning in warnings)
+    for samples in (sweep.formulation.evidence.observations, sweep.formulation.evidence.reference):
+        if samples and samples.ignored:
+            yield f"Reading {', '.join(samples.values)}; the columns {', '.join(samples.ignored)} are ignored"
+    if uri:
+        yield f"Logging to MLflow at {without_credentials(uri)}"
+
+
+@contextlib.contextmanager
+def _begun_ledger(store: Store, sweep: Sweep, display: Display) -> Iterator[Ledger]:
+    """Locked and verified, with this version of the sweep as its plan."""
+    with contextlib.ExitStack() as lock:
+        with display.step("Checking the store"):
+            ledger = lock.enter_context(store.write(sweep.name))
+            ledger.begin(sweep.record(), sweep.copies())
+            claim_origin(ledger)
+            remove_stale_summary(ledger)
+        for path in ledger.damaged:
+            display.note(f"{path} is damaged; those of its runs that the sweep needs are trained again")
+        yield ledger
 
 
 def _faults_of_exact_solution(sweep: Sweep) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pinnsweep.errors import InputError
 from pinnsweep.parts import SHAPES, load_part
+from pinnsweep.symbolic.program import as_tuples
 
 Interval = tuple[float, float]  # along an axis on which a face is flat, the ends are equal
 Bounds = tuple[Interval, ...]
@@ -70,8 +71,5 @@ class Geometry(abc.ABC):
 
 
 def shape_from_record(record: Any) -> Geometry:
-    def frozen(value: Any) -> Any:
-        return tuple(map(frozen, value)) if isinstance(value, (list, tuple)) else value
-
     values = dict(record) if isinstance(record, dict) else {"shape": "box", "intervals": record}
-    return load_part(SHAPES[values.pop("shape")])(**{name: frozen(value) for name, value in values.items()})
+    return load_part(SHAPES[values.pop("shape")])(**{name: as_tuples(value) for name, value in values.items()})

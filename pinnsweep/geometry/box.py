@@ -35,7 +35,9 @@ class Box(Geometry):
 
     def sample(self, unit: np.ndarray) -> Sample:
         points = np.array([low + row * (high - low) for row, (low, high) in zip(unit.T, self.intervals)])
-        return Sample(points, self.normal and np.broadcast_to(np.array(self.normal)[:, None], points.shape))  # type: ignore[arg-type]
+        if self.normal is None:
+            return Sample(points)
+        return Sample(points, np.broadcast_to(np.array(self.normal)[:, None], points.shape))
 
     def boundary(self) -> list[Geometry]:
         return [self.face(axis, end) for axis in range(len(self.intervals)) for end in (0, 1)]

@@ -87,19 +87,17 @@ class Model:
     ) -> PointValues:
         """The weights and the points are both in NumPy, or both in torch."""
         outline, config, network = self.outline, self.config, network_for(self.outline, self.config)
-        is_numpy, outputs = isinstance(weights, np.ndarray), []
+        array, ops = (
+            (np.array, numpy_operation) if isinstance(weights, np.ndarray) else (weights.new_tensor, torch_operation)
+        )
+        outputs = []
         for region, points in zip(regions, sides):
-            centre, radius = (
-                each[:, None] if is_numpy else weights.new_tensor(each[:, None])
-                for each in input_map(outline, config, region)
-            )
-            number, ops = list(outline.regions).index(region), numpy_operation if is_numpy else torch_operation
-            outputs.append(
-                by_field(streams, network.streams(weights, (points - centre) / radius, streams, number, ops))
-            )
+            centre, radius = (array(each[:, None]) for each in input_map(outline, config, region))
+            position = list(outline.regions).index(region)
+            raw = network.streams(weights, (points - centre) / radius, streams, position, ops)
+            outputs.append(by_field(streams, raw))
         numbers: dict[Any, float] = {**constants_of(config), **run_scalars(outline, config, self.scaling)}
-        one = np.ones(1) if is_numpy else weights.new_ones(1)
-        values = {key: number * one for key, number in numbers.items()} | coordinate_columns(outline, sides)
+        values = {key: array([float(number)]) for key, number in numbers.items()} | coordinate_columns(outline, sides)
         return PointValues(outputs, [weights[index, None] for index in range(network.parameters, network.size)], values)
 
     def _read(self, readers: Sequence[Reader], regions: Sequence[str], known: PointValues, wrap: Callable) -> list[Any]:

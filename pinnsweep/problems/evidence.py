@@ -30,6 +30,10 @@ class Evidence:
     reference: Samples | None = None
     truth: Mapping[str, float] = field(default_factory=dict)
 
+    @property
+    def files(self) -> list[Path]:
+        return [each.file.resolve() for each in (self.observations, self.reference) if each and each.file]
+
 
 def synthesise(
     problem: Problem, evidence: Evidence, quantity: str, constants: Mapping[str, float], noise: float, seed: int

@@ -61,7 +61,7 @@ class Cases:
     def _new_scaling(self, case: Case) -> Scaling:
         with self._display.step(f"Finding the scales {case.label}"):
             scaling = pilot_on_one_thread(self._formulation, case)
-        self._sweep.require_unchanged_files()
+        self._sweep.sources.require_unchanged()
         runs = self._trained.get(case, {})
         if runs and not were_trained_with(self._formulation, self._ledger, [(run, scaling) for run in runs.values()]):
             self._display.note(f"The scales {case.label} were lost and came out differently; its runs start afresh")

@@ -78,11 +78,12 @@ class Driver:
             self._require_feasible(stage, configs)
             self._cases.prepare(cases := set(map(Case.of, configs)))
             self._ledger.plan.record(stage.name, position, requests)
-            for request in requests if stage.adaptive else ():
-                planned -= self._packer.flops(request.run.config, asked.get(request.run.key, 0), request.until)
-                asked[request.run.key] = request.until
+            if stage.adaptive:
+                for request in requests:
+                    planned -= self._packer.flops(request.run.config, asked.get(request.run.key, 0), request.until)
+                    asked[request.run.key] = request.until
             self._queue((request.run, request.until) for request in requests)
-            self._later_flops = max(0, planned) * stage.adaptive + later
+            self._later_flops = later + (max(0, planned) if stage.adaptive else 0)
             self._display.expect(stage.name, self._packer.waiting_flops + self._later_flops)
             self._tell_pool()
             self._cases.scaling(Case.of(requests[0].run.config))  # while the workers start
@@ -167,9 +168,8 @@ class Driver:
 
     def _submit(self, kind: str, pending: PendingPack) -> None:
         state = self._state(pending)
-        if (
-            state and GUIDE not in state.named and needs_guide(pending.runs[0].config, pending.start)
-        ):  # format 1 kept none
+        lacks_guide = state is not None and GUIDE not in state.named  # format 1 kept none
+        if lacks_guide and needs_guide(pending.runs[0].config, pending.start):
             self._packer.add((run, 0, pending.stop, False) for run in pending.runs)
             return
         scalings = {case: self._cases.scaling(case) for case in {Case.of(run.config) for run in pending.runs}}
@@ -182,11 +182,9 @@ class Driver:
         segments = self._ledger.segments
         if pending.start:
             return segments.state([run.key for run in pending.runs])
-        return (
-            State(np.array([segments.weights(run.parent) for run in pending.runs], float))
-            if pending.runs[0].parent
-            else None
-        )
+        if pending.runs[0].parent:
+            return State(np.array([segments.weights(run.parent) for run in pending.runs], float))
+        return None
 
     def _on_report(self, report: Report) -> None:
         flight, progress = self._flights[report.job], report.progress
@@ -197,7 +195,7 @@ class Driver:
                 dataclasses.replace(each, stop=pending.stop, outcome="probe", weights=None, state={}) for each in ended
             ]
         if segments:
-            self._sweep.require_unchanged_files()
+            self._sweep.sources.require_unchanged()
             self._store(segments)
             self.trained.update(segment.run.key for segment in segments)
             self._display.note(f"Executor: {segments[0].executor} on {segments[0].device}")
@@ -206,8 +204,9 @@ class Driver:
             self._packer.measured(flight.kind, pending, time.monotonic() - flight.started)
             if progress.share < 1:  # it ran out of time
                 self._queue((run, pending.stop) for run in pending.runs)
-            for run in pending.runs if progress.share == 1 else ():
-                self._count(run.key)
+            else:
+                for run in pending.runs:
+                    self._count(run.key)
         self._display.observe(progress.metrics.get(self._sweep.context.objective, ()))
         self._display.advance((progress.share - flight.share) * pending.flops * len(pending.runs))
         flight.share = progress.share

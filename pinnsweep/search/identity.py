@@ -18,9 +18,9 @@ from pinnsweep.training.replaying import scores_as_logged
 
 
 class Identifier:
-    def __init__(self, formulation: Formulation, describer: Describer, folder: Path, tables: list[Path]) -> None:
-        """`folder` is the sweep's in the store, and `tables` are its files of observations and reference values."""
-        self._formulation, self._describer, self._folder, self._tables = formulation, describer, folder, tables
+    def __init__(self, formulation: Formulation, describer: Describer, folder: Path) -> None:
+        """`folder` is the sweep's in the store."""
+        self._formulation, self._describer, self._folder = formulation, describer, folder
         self._known = Fingerprints(folder)
 
     def fingerprint(self, case: Case, description: Description) -> str:
@@ -64,13 +64,15 @@ class Identifier:
         if not runs[0].config.keys() <= formulation.catalog.keys() or not all(self._sources_agree(plan, description)):
             return False
         scalings = {run.key: self._ledger.scaling(plan, Case.of(run.config)) for run in runs}
-        return were_trained_with(
-            formulation, self._ledger, [(run, each) for run in runs if (each := scalings[run.key])]
-        )
+        scaled = [(run, scaling) for run in runs if (scaling := scalings[run.key])]
+        return were_trained_with(formulation, self._ledger, scaled)
 
     def _sources_agree(self, plan: Plan, description: Description) -> Iterator[bool]:
         """For each stored copy of a file that this case uses. A bundled problem's own file is not among those."""
-        describer, files = self._describer, [*self._describer.code_files, *description.files, *self._tables]
+        describer, files = (
+            self._describer,
+            [*self._describer.code_files, *description.files, *self._formulation.evidence.files],
+        )
         for kind, copy in ((each, path) for each in (plan.folder / "source").glob("*/") for path in each.rglob("*")):
             # Files beside the problem keep their relative path; any other has a number before its name.
             name = copy.name.partition("-")[2] if kind.name == "data" else copy.relative_to(kind).as_posix()
@@ -84,7 +86,8 @@ def were_trained_with(formulation: Formulation, ledger: Ledger, runs: list[tuple
     by_age = sorted(runs, key=lambda each: segments.chains[each[0].key][0].file)
     for run, scaling in by_age[:1] + by_age[1:][-1:]:
         tip = segments.chains[run.key][-1]
-        logged = {epoch: segments.metrics_at(run.key, epoch) for epoch in (0, tip.stop * (tip.outcome != "diverged"))}
+        epochs = [0] if tip.outcome == "diverged" else [0, tip.stop]
+        logged = {epoch: segments.metrics_at(run.key, epoch) for epoch in epochs}
         if scaling.terms.keys() != {term.label for term in formulation.terms}:
             return False
         with contextlib.suppress(Damaged):

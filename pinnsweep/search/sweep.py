@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from pinnsweep.allowance import usable_memory
-from pinnsweep.errors import InputError, SweepError, located
+from pinnsweep.errors import InputError, located
 from pinnsweep.losses.metrics import metric_names
-from pinnsweep.problems.checks import require_initial_conditions, require_sound_case
+from pinnsweep.problems.checks import require_initial_conditions
 from pinnsweep.problems.fingerprint.description import Describer, Description
-from pinnsweep.problems.fingerprint.watching import files_read
 from pinnsweep.problems.formulation import Case, Constants, Formulation
 from pinnsweep.problems.loading import LoadedProblem, load_problem
 from pinnsweep.search import section
 from pinnsweep.search.identity import Identifier
 from pinnsweep.search.observations import read_evidence
 from pinnsweep.search.section import MOST_RUNS, Section
+from pinnsweep.search.sources import Sources
 from pinnsweep.search.stages import METHODS
 from pinnsweep.search.stages.base import Context, Stage
 from pinnsweep.search.stages.exhaustive import Single
@@ -35,7 +35,6 @@ _KEYS = (
 )  # fmt: skip
 _STAGE_KEYS = ("method", "name", "seeds", "settings", "from")
 _LIBRARIES = ("pinnsweep", "numpy", "scipy", "torch", "numba", "triton", "ray", "mlflow")
-_LARGEST_COPY = 2**26
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,7 @@ class Sweep:
     stages: list[Stage]
     file: Path | None
     descriptions: Mapping[Constants, Description]  # of each case that its stages may train on
-    data_files: Mapping[Path, str | None]  # those that its functions read when called; stamped, unless they write them
-    other_files: list[Path]  # those that were read once, at the start
+    sources: Sources
     time_limit: float | None
     peak_bytes: float  # of its largest run
 
@@ -75,25 +73,9 @@ class Sweep:
             versions={"python": platform.python_version()} | {name: _version(name) for name in _LIBRARIES},
         )
 
-    def require_unchanged_files(self) -> None:
-        """What is trained after an edit would be stored under the key of the problem as it was."""
-        for path, then in self.data_files.items():
-            if then and _stamp(path) != then:
-                raise SweepError(f"{path} changed while the sweep ran; run the same command again to go on")
-
-    def sources(self) -> dict[str, bytes]:
-        files, copies = self.loaded.files, {"sweep.yaml": self.file.read_bytes()} if self.file else {}
-        for number, path in enumerate(dict.fromkeys([*files, *self.data_files, *self.other_files])):
-            is_beside = files and path.is_relative_to(files[0].parent)
-            if path.stat().st_size <= _LARGEST_COPY:
-                copies[
-                    f"problem/{path.relative_to(files[0].parent)}" if is_beside else f"data/{number}-{path.name}"
-                ] = path.read_bytes()
-        return copies
-
-
-def _stamp(path: Path) -> str:
-    return f"{path.stat().st_size} {path.stat().st_mtime_ns}" if path.exists() else "gone"
+    def copies(self) -> dict[str, bytes]:
+        """Of its files, for the store."""
+        return ({"sweep.yaml": self.file.read_bytes()} if self.file else {}) | self.sources.copies(self.loaded.files)
 
 
 @functools.cache
@@ -115,13 +97,12 @@ def load_sweep(
     label, folder = "sweep" if isinstance(source, Mapping) else source, file.parent if file else Path.cwd()
     with located(label):
         fields = Section(parse_yaml_file(file) if file else source, _KEYS)
-        written: set[Path] = set()  # logs and caches, which change without any edit
-        with files_read([folder, Path.cwd()], written) as read_once:
+        sources = Sources(folder)
+        with sources.watching(sources.at_start):
             loaded = fields.get("problem", lambda value: load_problem(value, folder))
+        sources.folders.insert(0, loaded.files[0].parent if loaded.files else folder)
         evidence = read_evidence(fields, loaded.problem, folder)
-        home = loaded.files[0].parent if loaded.files else folder
-        folders = [home, folder, Path.cwd()]
-        with located("problem"), files_read(folders, written) as read:
+        with located("problem"), sources.watching(sources.when_called):
             formulation = Formulation(loaded.problem, evidence)
             require_initial_conditions(formulation)
             metrics = metric_names(formulation)
@@ -137,11 +118,9 @@ def load_sweep(
     with located(label):
         with located("name"):
             name = own["name"] or parse_sweep_name(file.stem if file else loaded.name)
-        objective, complete = (
-            own["objective"] or ("l2" if formulation.scored_fields else "val_loss"),
-            catalog.defaults() | settings | fixed,
-        )
-        listed = fields.get("files", lambda patterns: _files(patterns, folder), [])
+        objective = own["objective"] or ("l2" if formulation.scored_fields else "val_loss")
+        complete = catalog.defaults() | settings | fixed
+        sources.when_called += fields.get("files", lambda patterns: _files(patterns, folder), [])
         seeds, stated = own["seeds"] or [0], {*settings, *fixed}
         context = Context(
             formulation, objective, complete, seeds, fixed, stated, "seeds" in given, store, memory or usable_memory()
@@ -149,43 +128,15 @@ def load_sweep(
         shared = {"from": fields.get("from", section.text)} if "from" in fields else {}
         stages, peak_bytes = _stages(fields.get("stages", _list, []), shared, context)
         cases = [Case(each) for each in dict.fromkeys(each for stage in stages for each in stage.constants)]
-        tables = [each.file.resolve() for each in (evidence.observations, evidence.reference) if each and each.file]
         with located("problem"):
-            describer = Describer(formulation, loaded, folders)
-            read += [*map(Path.resolve, listed), *_read_only_once(formulation, cases[0], folders, written)]
-            read += [path for path in describer.named_files if path not in written]
-            descriptions = {
-                case.constants: _described(formulation, describer, case, [*read_once, *read]) for case in cases
-            }
-    identifier = store and Identifier(formulation, describer, store.sweep_folder(name), tables)
-    for constants, each in descriptions.items():
-        context.fingerprints[constants] = (
-            identifier.fingerprint(Case(constants), each) if identifier else each.fingerprint
-        )
-    every_file = dict.fromkeys(path for each in descriptions.values() for path in each.files)
-    called = [path for path in every_file if path in read or path not in read_once]
-    data_files = {path: None if path in written else _stamp(path) for path in called}
-    other_files = [*describer.code_files, *read_once, *tables]
-    return Sweep(
-        name, loaded, context, stages, file, descriptions, data_files, other_files, own["time_limit"], peak_bytes
-    )
-
-
-def _read_only_once(formulation: Formulation, case: Case, folders: list[Path], written: set[Path]) -> list[Path]:
-    """The files that the problem keeps in a cache. Later cases may use them unseen, so they count for all."""
-    reads = []
-    for _ in range(2):
-        with located(case.label), files_read(folders, written) as read:
-            require_sound_case(formulation, case)
-        reads.append(read)
-    return [path for path in reads[0] if path not in reads[1]]
-
-
-def _described(formulation: Formulation, describer: Describer, case: Case, files: list[Path]) -> Description:
-    with located(case.label):
-        description = describer.describe(case, files)
-        require_sound_case(formulation, case)
-    return description
+            describer = Describer(formulation, loaded, sources.folders)
+            descriptions = sources.describe(formulation, describer, cases)
+    sources.at_start += formulation.evidence.files
+    identifier = Identifier(formulation, describer, store.sweep_folder(name)) if store else None
+    for case, description in zip(cases, descriptions.values()):
+        fingerprint = identifier.fingerprint(case, description) if identifier else description.fingerprint
+        context.fingerprints[case.constants] = fingerprint
+    return Sweep(name, loaded, context, stages, file, descriptions, sources, own["time_limit"], peak_bytes)
 
 
 def _list(value: Any) -> list[Any]:
@@ -195,12 +146,12 @@ def _list(value: Any) -> list[Any]:
 
 
 def _files(patterns: Any, folder: Path) -> list[Path]:
-    files = []
+    files: list[Path] = []
     for pattern in map(str, _list(patterns)):
         matches = [Path(pattern)] if Path(pattern).is_absolute() else sorted(folder.glob(pattern))
         if not (matches := [path for path in matches if path.is_file()]):
             raise InputError(f"no file matches '{pattern}'")
-        files += matches
+        files += map(Path.resolve, matches)
     return files
 
 

@@ -28,12 +28,16 @@ class Fingerprints:
         return read_json(self._file(case), lambda versions: list(map(_parsed, versions))) or []
 
     def keep(self, case: Case, fingerprint: str, description: Description) -> None:
-        known = self.read(case)
-        if fingerprint not in {version.fingerprint for version in known}:
-            new = Version(
-                fingerprint, description.structure, list(map(list, description.sums)), [*description.files.values()]
-            )
-            write_json(self._file(case), [version._asdict() for version in (*known, new)])
+        """A known version takes on the files that it has come to read, so that an edit to one of them shows too."""
+        known = {version.fingerprint: version for version in self.read(case)}
+        new = Version(
+            fingerprint, description.structure, list(map(list, description.sums)), [*description.files.values()]
+        )
+        if old := known.get(fingerprint):
+            digests = {each.digest for each in old.files}
+            new = old._replace(files=[*old.files, *(each for each in description.opened if each.digest not in digests)])
+        if new != old:
+            write_json(self._file(case), [version._asdict() for version in (known | {fingerprint: new}).values()])
 
     def _file(self, case: Case) -> Path:
         return self._folder / f"{digest(dict(case.constants))}.json"

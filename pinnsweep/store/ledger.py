@@ -136,28 +136,30 @@ class Ledger:
 
     def results(self, stages: Iterable[str] | None = None) -> list[Result]:
         """One for each run of the current plan, or of some of its stages."""
-        return [self.result(use) for use in planned_runs(self.plan, stages).values()]
+        return [self.result(planned) for planned in planned_runs(self.plan, stages).values()]
 
     def results_as_asked(self, stages: Iterable[str]) -> list[Result]:
         """As these stages left them. That a later one has finished a pruned run must not sway a replay."""
         results = []
-        for use in planned_runs(self.plan, stages).values():
-            result = self.result(use)
-            if result.epoch > use.until and (metrics := self.segments.metrics_at(use.run.key, use.until)):
-                result = dataclasses.replace(result, status="pruned", epoch=use.until, metrics=metrics)
+        for planned in planned_runs(self.plan, stages).values():
+            result = self.result(planned)
+            if result.epoch > planned.until and (metrics := self.segments.metrics_at(planned.run.key, planned.until)):
+                result = dataclasses.replace(result, status="pruned", epoch=planned.until, metrics=metrics)
             results.append(result)
         return results
 
-    def result(self, use: PlannedRun) -> Result:
-        key = use.run.key
+    def result(self, planned: PlannedRun) -> Result:
+        key = planned.run.key
         chain, failure = self.segments.chains.get(key, []), self.segments.failures.get(key)
         status, reason = (chain[-1].outcome, chain[-1].reason) if chain else ("paused", "")
         if status == "paused":
-            status = "failed" if failure else "pruned" if use.passed_over else "unfinished"
-            reason = failure.reason if failure else "its config fell behind" if use.passed_over else ""
+            status = "failed" if failure else "pruned" if planned.passed_over else "unfinished"
+            reason = failure.reason if failure else "its config fell behind" if planned.passed_over else ""
         epoch, seconds = chain[-1].stop if chain else 0, sum(entry.seconds for entry in chain)
         metrics = self.segments.metrics(key)
-        return Result(use.run, use.stages, use.variant, status, epoch, metrics, reason, seconds, use.ancestry)
+        return Result(
+            planned.run, planned.stages, planned.variant, status, epoch, metrics, reason, seconds, planned.ancestry
+        )
 
     def result_at(self, request: Request) -> Result:
         """As the run stood at the requested epoch, however far it has been trained since."""
@@ -195,7 +197,7 @@ def plan_folders(sweep_folder: Path) -> list[Path]:
 
 
 def planned_runs(plan: Plan, stages: Iterable[str] | None = None) -> dict[str, PlannedRun]:
-    uses: dict[str, PlannedRun] = {}
+    by_key: dict[str, PlannedRun] = {}
     for stage in plan.rounds if stages is None else stages:
         if stage not in plan.rounds:
             raise unknown_name("stage", stage, plan.rounds)
@@ -204,16 +206,16 @@ def planned_runs(plan: Plan, stages: Iterable[str] | None = None) -> dict[str, P
         }
         for key, (position, request) in latest.items():
             passed_over = position + 1 < len(plan.rounds[stage]) and request.until < last_epoch(request.run.config)
-            use = uses.setdefault(key, PlannedRun(request.run, [], "", True))
-            use.stages.append(stage)
-            use.variant = use.variant or request.variant
-            use.passed_over &= passed_over
-            use.until = max(use.until, request.until)
-    polished = [use for use in uses.values() if use.run.parent]
+            planned = by_key.setdefault(key, PlannedRun(request.run, [], "", True))
+            planned.stages.append(stage)
+            planned.variant = planned.variant or request.variant
+            planned.passed_over &= passed_over
+            planned.until = max(planned.until, request.until)
+    polished = [planned for planned in by_key.values() if planned.run.parent]
     runs = plan.runs() if polished else {}
-    for use in polished:
-        ancestor = use.run
+    for planned in polished:
+        ancestor = planned.run
         while ancestor.parent:
             ancestor = runs.get(ancestor.parent) or Run("", {"parent": ancestor.parent}, 0)
-            use.ancestry += (ancestor.config,)
-    return uses
+            planned.ancestry += (ancestor.config,)
+    return by_key

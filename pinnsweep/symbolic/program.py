@@ -24,6 +24,11 @@ class Step(NamedTuple):
     payload: Any
 
 
+def as_tuples(value: Any) -> Any:
+    """Undoes what JSON does to nested tuples."""
+    return tuple(map(as_tuples, value)) if isinstance(value, (list, tuple)) else value
+
+
 def in_order(outputs: Iterable[Expr]) -> list[Expr]:
     """Every node under the outputs, each after its arguments."""
     ordered: dict[int, Expr] = {}
@@ -84,11 +89,7 @@ class Program:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Program:
         """From `dataclasses.asdict`, by way of JSON."""
-
-        def frozen(value: Any) -> Any:
-            return tuple(map(frozen, value)) if isinstance(value, (list, tuple)) else value
-
-        steps = tuple(Step(*frozen(step)) for step in record["steps"])
+        steps = tuple(Step(*as_tuples(step)) for step in record["steps"])
         if not {step.op for step in steps} <= {*PRIMITIVES, "pow", "input", "number"}:
             raise ValueError("a stored formula has an unknown operation")
         return cls(steps, tuple(record["outputs"]))

@@ -53,11 +53,9 @@ class Writer:
     def attempt(self) -> None:
         with contextlib.ExitStack() as cleanup:
             database = None if self._uri else Database(self._store, self._open_client)
-            tracker = (
-                cleanup.enter_context(contextlib.closing(database)).tracker
-                if database
-                else self._open_client(self._uri)
-            )
+            if database:
+                cleanup.callback(database.close)
+            tracker = database.tracker if database else self._open_client(self._uri)
             if database and database.set_aside:
                 self.notes.append(
                     f"MLflow's database could not be used, and is rebuilt from the ledger. The old one, with any notes "
@@ -94,8 +92,8 @@ class Writer:
         copy, news = RunCopier(experiment, ledger, database), _News(ledger)
         while True:
             final, state = self.finishing.is_set(), self._state(name)
-            for use, plan, varied in news.take():
-                copy.copy(ledger.result(use), plan, varied)
+            for planned, plan, varied in news.take():
+                copy.copy(ledger.result(planned), plan, varied)
             if final:
                 break
             self.finishing.wait(_POLL_SECONDS)
@@ -115,7 +113,7 @@ class _News:
 
     def __init__(self, ledger: Ledger) -> None:
         self._segments, self._plans = ledger.segments, list(ledger.plans())
-        self._uses: dict[str, Described] = {}
+        self._planned: dict[str, Described] = {}
         self._unread = self._plans
 
     def take(self) -> list[Described]:
@@ -124,16 +122,16 @@ class _News:
         stored = {*segments.chains, *segments.failures}
         if any(plan.refresh() for plan in self._plans[-1:]) or self._unread:
             for plan in self._unread or self._plans[-1:]:  # a run belongs to the latest plan that used it
-                self._uses |= _described_uses(plan)
+                self._planned |= _described_runs(plan)
             stale, self._unread = stored, []
-        return [self._uses[key] for key in segments.in_written_order(stale & stored & self._uses.keys())]
+        return [self._planned[key] for key in segments.in_written_order(stale & stored & self._planned.keys())]
 
 
-def _described_uses(plan: Plan) -> dict[str, Described]:
+def _described_runs(plan: Plan) -> dict[str, Described]:
     varied = {
         stage: varying(each.run.config for batch in rounds for each in batch) for stage, rounds in plan.rounds.items()
     }
-    return {key: (use, plan, varied[use.stages[0]]) for key, use in planned_runs(plan).items()}
+    return {key: (planned, plan, varied[planned.stages[0]]) for key, planned in planned_runs(plan).items()}
 
 
 def without_credentials(text: str) -> str:

@@ -33,9 +33,9 @@ class Finishing:
         self._is_tempered = self._resampling != "none" and run.config["scaling"] == AUTO
         batches, executor = self._draw(self._weights), run.config["executor"]
         self._logged = LeastSquares(self._network, batches, self._scorer.batches, executor)
-        self._loss = (
-            LeastSquares(self._network, self._tempered(batches), (), executor) if self._is_tempered else self._logged
-        )
+        self._loss = self._logged
+        if self._is_tempered:
+            self._loss = LeastSquares(self._network, self._tempered(batches), (), executor)
         journal.executor = journal.executor or self._loss.executor.name
 
     def iterate(self) -> Iterator[None]:
@@ -80,9 +80,9 @@ class Finishing:
 
     def _draw(self, guide: np.ndarray) -> list[Batch]:
         draw = 0 if self._resampling == "none" else _FIRST_DRAW + self._entry.reached
-        return (
-            self._points.by_residual(draw, guide[None]) if self._resampling == "residual" else self._points.drawn(draw)
-        )
+        if self._resampling == "residual":
+            return self._points.by_residual(draw, guide[None])
+        return self._points.drawn(draw)
 
     def _redraw(self, guide: np.ndarray) -> None:
         self._logged.update(batches := self._draw(guide))

@@ -269,3 +269,12 @@ def test_a_cache_in_the_problem_is_no_edit(tmp_path, way):
         40,
         0,
     ]
+
+
+def test_a_file_that_is_listed_later_counts_from_then_on(tmp_path):
+    fingerprints(tmp_path, problem_source("literal", "data"), 1.0)
+    listed, trained = case_sweep(tmp_path, 1) | {"files": [str(tmp_path / "mesh.h5")]}, []
+    for sweep, content in ((case_sweep(tmp_path, 1), "a"), (listed, "a"), (listed, "b")):
+        (tmp_path / "mesh.h5").write_text(content)
+        trained.append(run_inline(sweep, tmp_path).run_steps)
+    assert trained == [40, 0, 40]

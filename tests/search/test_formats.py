@@ -67,3 +67,18 @@ def test_a_format_1_run_that_was_paused_between_draws_ends_as_a_fresh_one(staged
         pinnsweep.table("rod", "runs", store=each).query("lr < 0.02") for each in (store, tmp_path / "fresh")
     )
     assert list(continued.loss) == list(fresh.loss)
+
+
+def test_format_2_opens_and_resumes(staged):
+    project, store = staged
+    shutil.rmtree(store)
+    shutil.copytree(STORES / "format-2", store)
+    before = pinnsweep.table("rod", "runs", store=store)
+    assert list(before.status).count("pruned") == 4
+    assert pinnsweep.model("rod", set={"const.k": 2}, store=store)(x=0.5)["u"] == pytest.approx(0.01158021)
+    assert run_inline(project / "rod.yaml", store).jobs == []
+    pd.testing.assert_frame_equal(pinnsweep.table("rod", "runs", store=store), before)
+    (project / "rod.yaml").write_text(
+        (project / "rod.yaml").read_text().partition("  - {method: bayes")[0].replace("halving", "grid")
+    )
+    assert run_inline(project / "rod.yaml", store).run_steps == 4 * (18 - 6)  # from the pruned runs' saved state

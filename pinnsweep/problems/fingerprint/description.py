@@ -22,7 +22,7 @@ from pinnsweep.problems.fingerprint.watching import files_read
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.loading import LoadedProblem
 from pinnsweep.problems.scope import exact_values
-from pinnsweep.problems.terms import MEASURED, Term, scopes_of
+from pinnsweep.problems.terms import Term, scopes_of
 from pinnsweep.symbolic.expression import symbol
 from pinnsweep.symbolic.program import Program
 
@@ -47,6 +47,7 @@ class Description:
     sums: list[Sums]  # of all that processors may round differently
     slacks: list[float]
     files: dict[Path, FileVersion]  # of data
+    opened: list[FileVersion]  # those of them that are known to be read
     fingerprint: str  # of the structure, the files, and the leading digits of what is computed
 
     def matches(self, structure: str, sums: Sequence[Sequence[float]]) -> bool:
@@ -85,20 +86,23 @@ class Describer:
         self._held = list(map(_sums, held))
         self._held_slacks = [_SINGLE_SLACK if each.dtype == np.float32 else _HELD_SLACK for each in held]
 
-    def describe(self, case: Case, shared_files: Iterable[Path]) -> Description:
-        """`shared_files` are the data that count for every case."""
+    def describe(self, case: Case, shared_files: Sequence[Path], named_files: Sequence[Path]) -> Description:
+        """Both lists count for every case. The first were read; the second may only be named in the code."""
         with files_read(self._folders) as read:
             computed = list(self._computed(Case(case.constants)))
         arrays = [*self._stated.numbers, *computed]
         gaps = hashlib.sha256(b"".join(np.isfinite(array).tobytes() for array in arrays)).hexdigest()
         structure = _digest(self._stated.digest, self._reach.digest, sorted(map(self.content, self.code_files)), gaps)
-        files = {path: self._version_of(path) for path in (*shared_files, *read) if path not in self.code_files}
+        files = {
+            path: self._version_of(path) for path in (*shared_files, *named_files, *read) if path not in self.code_files
+        }
+        opened = [version for path, version in files.items() if path in read or path in shared_files]
         computed_slack = max([_COMPUTED_SLACK, *self._held_slacks])
         slacks = [_HELD_SLACK] * len(self._stated.numbers) + [computed_slack] * len(computed) + self._held_slacks
         sums = list(map(_sums, arrays))
         contents = sorted((path.name, version.digest) for path, version in files.items())
         fingerprint = _digest(structure, contents, [f"{each[1]:.3e}" for each in sums])
-        return Description(structure, sums + self._held, slacks, files, fingerprint)
+        return Description(structure, sums + self._held, slacks, files, opened, fingerprint)
 
     def is_unchanged(self, stored: FileVersion, description: Description) -> bool:
         """Whether or not it was read this time: the problem may have kept it in a cache."""
@@ -171,7 +175,7 @@ def _unused_observables(formulation: Formulation) -> set[str]:
 
 def _traced(formulation: Formulation, term: Term) -> Program | None:
     def read(*key: Any) -> Any:
-        return symbol(tuple("measured" if part == MEASURED else part for part in key))
+        return symbol(key)
 
     try:
         return Program.of(term.residuals(scopes_of(formulation.problem, len(term.regions), read, read)))
