@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import importlib.util
 import os
 import subprocess
@@ -23,6 +24,8 @@ from pinnsweep.executors.base import Unsupported
 from pinnsweep.executors.choice import build_executor, executor_class
 from pinnsweep.executors.numba.machine import Vectors
 from pinnsweep.executors.numba.numba_executor import NumbaExecutor
+from pinnsweep.executors.numba.pointwise import pointwise
+from pinnsweep.executors.numba.products import add_outer, product
 from pinnsweep.models.mlp import Mlp
 from pinnsweep.optimisers.adam import Adam
 
@@ -82,6 +85,29 @@ def test_other_processors_vector_shapes(size, registers, dtype):
     vectors = Vectors(np.dtype(dtype), size, registers)
     executor = NumbaExecutor(network, [batch], 1, fresh_state(weights, dtype), vectors=vectors)
     assert_matches_autograd(executor, network, batch, weights, TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize(("size", "registers", "points"), [(32, 16, 1), (32, 16, 9), (64, 32, 16), (64, 32, 20)])
+def test_short_blocks_for_few_points_change_no_bit(size, registers, points, monkeypatch):
+    network, vectors = Mlp(2, 2, 2, 19, unknowns=1), Vectors(np.dtype("float32"), size, registers)
+    batch, weights = make_case(network, [(1, 1)], points)
+    short = NumbaExecutor(network, [batch], 1, fresh_state(weights, "float32"), vectors=vectors)
+    assert vectors.fitted_to(points).per_block < vectors.per_block
+    assert_matches_autograd(short, network, batch, weights, TOLERANCE["float32"])
+    monkeypatch.setattr(Vectors, "fitted_to", lambda self, _: self)
+    full = NumbaExecutor(network, [batch], 1, fresh_state(weights, "float32"), vectors=vectors)
+    np.testing.assert_array_equal(short.gradient(), full.gradient())
+    np.testing.assert_array_equal(short.residuals(0), full.residuals(0))
+
+
+def test_an_executor_keeps_its_code_when_no_cache_does():
+    network = Mlp(2, 2, 2, 11)
+    batch, weights = make_case(network, [(1, 1)], 30)
+    executor = build("numba", network, batch, weights)
+    for cached in (pointwise, product, add_outer):
+        cached.cache_clear()
+    gc.collect()
+    assert_matches_autograd(executor, network, batch, weights, TOLERANCE["float32"])
 
 
 @pytest.mark.parametrize("name", EXECUTORS)

@@ -1,8 +1,9 @@
 """Builds routines of explicit vector instructions for this processor, with Numba's code generator."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -11,7 +12,6 @@ from llvmlite import ir
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 ARGUMENTS = 8  # every routine takes a count, a row stride in bytes, and six addresses
-VECTORS_PER_BLOCK = 3  # rows of a tile hold a multiple of this many vectors
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,15 @@ class Vectors:
     dtype: np.dtype
     bytes: int
     registers: int
+    per_block: int = 3  # rows of a tile hold a multiple of this many vectors
 
     @property
     def lanes(self) -> int:
         return self.bytes // self.dtype.itemsize
+
+    def fitted_to(self, points: int) -> "Vectors":
+        """With shorter blocks, if so few points would leave whole vectors empty."""
+        return replace(self, per_block=min(self.per_block, max(1, math.ceil(points / self.lanes))))
 
 
 @functools.cache

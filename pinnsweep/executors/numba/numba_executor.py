@@ -10,7 +10,7 @@ from pinnsweep.executors.base import Executor, Jacobian, State, Unsupported, Upd
 from pinnsweep.executors.batch import Batch
 from pinnsweep.executors.numba import kernels
 from pinnsweep.executors.numba.jacobian import TiledJacobian
-from pinnsweep.executors.numba.machine import VECTORS_PER_BLOCK, Routine, Vectors, host_vectors
+from pinnsweep.executors.numba.machine import Routine, Vectors, host_vectors
 from pinnsweep.executors.numba.pointwise import Lane, Scalar, pointwise
 from pinnsweep.executors.numba.tiles import TiledBatch, aligned_zeros
 from pinnsweep.models.base import Network
@@ -49,7 +49,7 @@ class NumbaExecutor(Executor):
         self._plans = np.stack([tiled.plan for tiled in self._tiled])
         self._layers = np.stack([tiled.layers for tiled in self._tiled])
         self._draws = np.stack([batch.draw for batch in batches]).astype(np.int64)
-        block, self._names = VECTORS_PER_BLOCK * vectors.lanes, list(state.named)
+        block, self._names = vectors.per_block * vectors.lanes, list(state.named)
         self._blocks = math.ceil(network.size / block)
         # For each run, a row of weights and one for each named array.
         self._state = aligned_zeros((len(state.weights), 1 + len(self._names), self._blocks * block), vectors.dtype)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from pinnsweep.executors.numba.machine import I32, VECTORS_PER_BLOCK, Assembler, Routine, Vectors
+from pinnsweep.executors.numba.machine import I32, Assembler, Routine, Vectors
 from pinnsweep.symbolic.elementary import vectorisable
 from pinnsweep.symbolic.program import Program
 
@@ -41,7 +41,7 @@ def pointwise(
     program = vectorisable(program, vectors.dtype)
     asm, slots = Assembler(vectors), dict(inputs)
     # Cells worked on side by side hide each other's latency.
-    together = VECTORS_PER_BLOCK if len(program.steps) <= _LONGEST_UNROLLED else 1
+    together = vectors.per_block if len(program.steps) <= _LONGEST_UNROLLED else 1
 
     def address(slot: Slot, group: Any = 0, cell: int = 0) -> Any:
         buffer = asm.buffers[slot.buffer]
@@ -68,7 +68,7 @@ def pointwise(
                 write = _add_total if isinstance(slot, Scalar) else Assembler.store
                 write(asm, _as_number(asm, value), address(slot, group, cell))
 
-    asm.loop(asm.build.mul(asm.count, asm.count.type(VECTORS_PER_BLOCK // together)), body)
+    asm.loop(asm.build.mul(asm.count, asm.count.type(vectors.per_block // together)), body)
     return asm.finish()
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from pinnsweep.executors.numba.machine import I64, VECTORS_PER_BLOCK, Assembler, Routine, Vectors
+from pinnsweep.executors.numba.machine import I64, Assembler, Routine, Vectors
 
 _UNROLL = 4
 
@@ -22,15 +22,15 @@ def product(vectors: Vectors, rows: int, depth: int, row_step: int, depth_step: 
     """result[row] = sum over k of matrix[row * row_step + k * depth_step] * tile[k]."""
     asm = Assembler(vectors)
     matrix, tile, result = asm.buffers[:3]
-    item, block_bytes = vectors.dtype.itemsize, VECTORS_PER_BLOCK * vectors.bytes
+    item, block_bytes = vectors.dtype.itemsize, vectors.per_block * vectors.bytes
 
     def block(column: Any, first: Any, height: int) -> None:
-        cells = list(itertools.product(range(height), range(VECTORS_PER_BLOCK)))
+        cells = list(itertools.product(range(height), range(vectors.per_block)))
         weights, source = asm.at(matrix, (first, row_step * item)), asm.at(tile, (column, block_bytes))
 
         def accumulate(k: Any, *sums: Any) -> list[Any]:
             line, factors = asm.at(source, (k, asm.stride)), asm.at(weights, (k, depth_step * item))
-            right = [asm.load(asm.at(line, (v, vectors.bytes))) for v in range(VECTORS_PER_BLOCK)]
+            right = [asm.load(asm.at(line, (v, vectors.bytes))) for v in range(vectors.per_block)]
             left = functools.cache(lambda row: asm.broadcast(asm.at(factors, (row, row_step * item))))
             return [asm.intrinsic("fmuladd", left(row), right[v], total) for (row, v), total in zip(cells, sums)]
 
@@ -38,7 +38,7 @@ def product(vectors: Vectors, rows: int, depth: int, row_step: int, depth_step: 
         for (row, v), total in zip(cells, asm.unrolled(depth, _UNROLL, accumulate, [asm.vector(None)] * len(cells))):
             asm.store(total, asm.at(target, (row, asm.stride), (v, vectors.bytes)))
 
-    most = vectors.registers // 4
+    most = 3 * vectors.registers // 4 // vectors.per_block  # the sums take three registers in four
     asm.loop(asm.count, lambda column: _in_blocks(asm, rows, most, functools.partial(block, column)))
     return asm.finish()
 
@@ -60,7 +60,7 @@ def add_outer(vectors: Vectors, rows: int, columns: int) -> Routine:
             b = functools.cache(lambda column: asm.load(asm.at(rights[column], (v, vectors.bytes))))
             return [asm.intrinsic("fmuladd", a[row], b(column), total) for (column, row), total in zip(cells, sums)]
 
-        sums = asm.loop(asm.count, asm.in_a_row(VECTORS_PER_BLOCK, accumulate), [asm.vector(None)] * len(cells))
+        sums = asm.loop(asm.count, asm.in_a_row(vectors.per_block, accumulate), [asm.vector(None)] * len(cells))
         for row in range(height):
             totals = _lane_totals(asm, list(sums[row::height]))
             target = asm.at(matrix, (top, columns * item), (row, columns * item), (first, item))
@@ -76,7 +76,7 @@ def outer_by_point(vectors: Vectors, rows: int, columns: int, streams: int) -> R
     """As `add_outer`, but summed over the streams alone: each entry of the matrix is a row of points."""
     asm = Assembler(vectors)
     matrix, left, right = asm.buffers[:3]
-    cells = asm.build.udiv(asm.build.mul(asm.count, I64(VECTORS_PER_BLOCK)), I64(streams))
+    cells = asm.build.udiv(asm.build.mul(asm.count, I64(vectors.per_block)), I64(streams))
     entry_bytes = asm.build.mul(cells, I64(vectors.bytes))
 
     def cell_of(tile: Any, row: Any, cell: Any) -> list[Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pinnsweep.executors.batch import Batch
 from pinnsweep.executors.numba.kernels import LAYER, PLAN
-from pinnsweep.executors.numba.machine import VECTORS_PER_BLOCK, Routine, Vectors
+from pinnsweep.executors.numba.machine import Routine, Vectors
 from pinnsweep.executors.numba.pointwise import Lane, Scalar, Slot, pointwise
 from pinnsweep.executors.numba.products import add_outer, product
 from pinnsweep.executors.tracing import TracedResiduals, trace_residuals
@@ -30,15 +30,16 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 class TiledBatch:
-    """Owns the memory that `plan` and `layers` point to."""
+    """Owns the memory and the code that `plan` and `layers` point to."""
 
     def __init__(self, network: Mlp, batch: Batch, vectors: Vectors, trained: bool) -> None:
+        vectors = vectors.fitted_to(batch.points)
         self._network, self._batch, self._vectors, self._trained = network, batch, vectors, trained
-        self._owned: list[np.ndarray] = []
+        self._owned: list[np.ndarray | Routine] = []
         self._traced = self._trace(batch)
         self._streams = len(batch.streams)
         self._point_blocks, self._tiles = self._tile_size()
-        self._cells = self._point_blocks * VECTORS_PER_BLOCK
+        self._cells = self._point_blocks * vectors.per_block
         self.result = aligned_zeros((self._tiles * self._cells, batch.components, vectors.lanes), vectors.dtype)
         self.plan = self._plan()
         self.layers = np.zeros((2, network.layers + 1), LAYER)
@@ -69,15 +70,16 @@ class TiledBatch:
         return add_outer(self._vectors, rows, columns)
 
     def _tile_size(self) -> tuple[int, int]:
-        blocks = math.ceil(self._batch.points / (VECTORS_PER_BLOCK * self._vectors.lanes))
+        blocks = math.ceil(self._batch.points / (self._vectors.per_block * self._vectors.lanes))
         most = max(1, _BLOCKS_PER_ROW // self._streams)
         # A tile's fixed cost is about that of one more block in each row.
         size = min(range(most, 0, -1), key=lambda size: math.ceil(blocks / size) * (size * self._streams + 0.5))
         return size, math.ceil(blocks / size)
 
-    def _own(self, array: np.ndarray) -> int:
-        self._owned.append(array)
-        return array.ctypes.data
+    def _own(self, target: np.ndarray | Routine) -> int:
+        """Its address, which stays valid as long as this batch."""
+        self._owned.append(target)
+        return target.address if isinstance(target, Routine) else target.ctypes.data
 
     def _tile(self, rows: int) -> np.ndarray:
         return aligned_zeros((rows, self._cells, self._streams, self._vectors.lanes), self._vectors.dtype)
@@ -111,7 +113,7 @@ class TiledBatch:
 
     def _compiled(self, program: Program, outputs: Sequence[Slot]) -> int:
         inputs = tuple((name, self._slot(*name)) for name in program.inputs)
-        return pointwise(self._vectors, program, inputs, tuple(outputs)).address
+        return self._own(pointwise(self._vectors, program, inputs, tuple(outputs)))
 
     def _routines(self) -> dict[str, int]:
         network, streams, count = self._network, self._streams, self._batch.components
@@ -145,9 +147,9 @@ class TiledBatch:
             layer["offset"] = layer["gradient_offset"] = network.offsets[region, index] * vectors.dtype.itemsize
             layer["input"] = self._own(inputs[index])
             layer["output"] = self._own(inputs[index + 1] if in_place else self._tile(rows))
-            layer["product"] = product(vectors, rows, columns, columns, 1).address
+            layer["product"] = self._own(product(vectors, rows, columns, columns, 1))
             if self._trained:
                 layer["pull"] = self._compiled(rules.backward, every_stream)
-                layer["add_outer"] = self._outer_product(rows, columns).address
+                layer["add_outer"] = self._own(self._outer_product(rows, columns))
             if self._trained and index > 0:
-                layer["transposed"] = product(vectors, columns - 1, rows, 1, columns).address
+                layer["transposed"] = self._own(product(vectors, columns - 1, rows, 1, columns))
