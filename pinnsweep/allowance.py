@@ -1,10 +1,7 @@
 """What this process may use of its machine, within its CPU affinity and the limits of a container or a SLURM job."""
 
 import contextlib
-import functools
-import importlib
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -33,15 +30,3 @@ def _memory_limits() -> Iterator[int]:
                 yield int(
                     (_CONTROL_GROUPS / controller / folder.relative_to("/") / _MEMORY_LIMITS[controller]).read_text()
                 )
-
-
-def one_thread(*libraries: str) -> Callable[[], AbstractContextManager]:
-    """Our matrices are small, and NumPy's and SciPy's threads would wait for each other at every call.
-
-    The limit reaches only what is loaded, so the `libraries` that the work will need are loaded first.
-    """
-    from threadpoolctl import ThreadpoolController
-
-    for library in libraries:
-        importlib.import_module(library)
-    return functools.partial(ThreadpoolController().limit, limits=1)

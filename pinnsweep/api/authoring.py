@@ -7,6 +7,7 @@ from string import Template
 from typing import TYPE_CHECKING, Any
 
 from pinnsweep.errors import InputError
+from pinnsweep.isolation import plain_torch
 from pinnsweep.losses.groups import training_groups
 from pinnsweep.models.base import network_for
 from pinnsweep.models.scaling import affine_layer
@@ -46,6 +47,7 @@ class Checked:
     faults: list[str]  # in the exact solution; any other fault raises InputError
 
 
+@plain_torch()
 def check(
     sweep: str | Path | Mapping[str, Any], *, set: Mapping[str, Any] | None = None, store: str | Path = "mlruns"
 ) -> Checked:

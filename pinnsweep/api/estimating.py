@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pinnsweep.allowance import usable_cores
+from pinnsweep.isolation import plain_torch
 from pinnsweep.losses.metrics import metric_names
 from pinnsweep.search.stages.base import Stage
 from pinnsweep.search.sweep import Sweep, load_sweep
@@ -28,6 +29,7 @@ _MOST_TIMED_FLOPS = {"cpu": 2e10, "cuda": 2e12}
 _MLFLOW_BYTES_PER_VALUE, _MLFLOW_BYTES_PER_RUN, _MLFLOW_SECONDS_PER_RUN = 260, 10_000, 0.05
 
 
+@plain_torch()
 def estimate(
     sweep: str | Path | Mapping[str, Any],
     *,

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pinnsweep.errors import located
+from pinnsweep.isolation import plain_torch
 from pinnsweep.models.model import Model
 from pinnsweep.problems.checks import describe_mismatch, exact_mismatches
 from pinnsweep.problems.formulation import Case
@@ -51,6 +52,7 @@ class Summary:
         return model(self.name, store=self.store)
 
 
+@plain_torch()
 def run(
     sweep: str | Path | Mapping[str, Any],
     *,

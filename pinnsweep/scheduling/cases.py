@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Iterable
 
-from pinnsweep.allowance import one_thread
 from pinnsweep.diagnosis.pilot import find_scaling
 from pinnsweep.errors import located
+from pinnsweep.isolation import one_thread
 from pinnsweep.models.scaling import Scaling
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.scheduling.progress import Display

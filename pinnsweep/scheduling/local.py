@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from pinnsweep.allowance import one_thread
+from pinnsweep.isolation import one_thread
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.scheduling.messages import Event, Job, Pool
 from pinnsweep.scheduling.worker import Worker

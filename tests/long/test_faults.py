@@ -122,7 +122,7 @@ def test_an_mlflow_server_that_stops_and_returns(tmp_path):
 def test_a_full_disk(tmp_path):
     write_project(tmp_path, 100, seeds=100)
     (tmp_path / "small").mkdir()
-    script = 'mount -t tmpfs -o size=1200k none small && "$@"; status=$?; cp -r small mlruns; exit $status'
+    script = 'mount -t tmpfs -o size=300k none small && "$@"; status=$?; cp -r small mlruns; exit $status'
     prefix = [program("unshare"), "-rm", "sh", "-c", script, "sh"]
     result = cli("run", "ode.yaml", "--store", "small", cwd=tmp_path, prefix=prefix)
     print("\n" + result.stderr.splitlines()[-1])

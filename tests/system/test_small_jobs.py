@@ -1,10 +1,16 @@
 """A small job trains in the calling process, and leaves what Ray and MLflow's own client would."""
 
+import importlib
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pandas as pd
 import pytest
+import torch
 from browser import served_ui
 from faults import assert_mlflow_matches_ledger, wait_until
 from helpers import TINY, cli, mlflow_runs, slab_sweep
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import pinnsweep
 from pinnsweep.scheduling import local
@@ -52,6 +58,27 @@ def test_a_second_call_starts_no_process_and_loads_neither_ray_nor_mlflow(tmp_pa
     assert not any(f" {library}\n" in result.stderr for library in ("ray", "mlflow", "torch", "matplotlib"))
     assert not list(tmp_path.glob("mlruns/sweeps/tiny/*.log"))
     assert assert_mlflow_matches_ledger(tmp_path / "mlruns", name="tiny")[0] == 1
+
+
+@pytest.mark.parametrize("mode", [torch.inference_mode, partial(torch.autocast, "cpu"), partial(torch.device, "meta")])
+def test_the_callers_torch_modes_change_no_result(tmp_path, mode):
+    sweep = {"problem": "burgers", "name": "tiny", "settings": TINY | {"executor": "torch", "finish": "none"}}
+    with mode():
+        pinnsweep.run(sweep, store=tmp_path / "within", progress=False)
+    pinnsweep.run(sweep, store=tmp_path / "plain", progress=False)
+    histories = (pinnsweep.table("tiny", "history", store=tmp_path / each) for each in ("within", "plain"))
+    pd.testing.assert_frame_equal(*histories, check_exact=True)
+
+
+def test_calls_from_two_threads_agree_and_restore_the_thread_counts(tmp_path):
+    def best(name):
+        sweep = {"problem": "burgers", "name": name, "settings": TINY | {"width": 13, "epochs": 300}}
+        return pinnsweep.run(sweep, store=tmp_path, progress=False).best
+
+    importlib.import_module("scipy.linalg")
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(2) as threads:
+        pd.testing.assert_frame_equal(*threads.map(best, "ab"), check_exact=True)
+        assert {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"} == {2}
 
 
 def test_the_ui_draws_the_figures_that_small_jobs_leave_out(tmp_path):
