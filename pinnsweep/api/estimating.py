@@ -96,9 +96,10 @@ class _Meter:
 
     def _time(self, config: Config, runs: float) -> tuple[float, float, float]:
         """One run's seconds for a step of Adam, a log point, and an iteration of its finish."""
-        if cost_of(self._formulation, config).epoch_flops > _MOST_TIMED_FLOPS[self._trainer.device]:
+        cost = cost_of(self._formulation, config)
+        if cost.epoch_flops > _MOST_TIMED_FLOPS[self._trainer.device]:
             return self._time_by_proportion(config, runs)
-        trainer, fitting = self._trainer, int(2**30 / cost_of(self._formulation, config).memory_bytes)
+        trainer, fitting = self._trainer, int(2**30 / cost.memory_bytes)
         size = 1 if trainer.device == "cpu" else max(1, min(_GPU_PACK, fitting, round(8 * runs)))
         endless = {**config, "epochs": 10**8, "log_every": 10**8, "finish_steps": 10**7, "resample_every": 10**8}
         pack = Pack((Run("", endless, 0),) * size, 0, 10**8)

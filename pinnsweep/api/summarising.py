@@ -4,8 +4,9 @@ import math
 
 from pinnsweep.errors import SweepError
 from pinnsweep.reports.formats import as_markdown
-from pinnsweep.reports.selection import MOST_CASES_SHOWN, Selection
+from pinnsweep.reports.selection import Selection
 from pinnsweep.reports.tables import best
+from pinnsweep.store.ledger import MOST_CASES_SHOWN
 from pinnsweep.store.summary import current_summary, folder_of, new_summary
 
 __all__ = ["Selection", "best", "summarise"]

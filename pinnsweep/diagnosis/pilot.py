@@ -92,11 +92,8 @@ def _tidy(probe: Probe, scales: np.ndarray) -> list[float]:
 
 class _Pilot:
     def __init__(self, formulation: Formulation, case: Case, scaling: Scaling) -> None:
-        self._outline, self._scaling, self._maker = (
-            formulation.outline,
-            scaling,
-            BatchMaker(formulation, lambda _: scaling),
-        )
+        self._outline, self._scaling = formulation.outline, scaling
+        self._maker = BatchMaker(formulation, lambda _: scaling)
         self._run = Run("", _config(formulation, case, scaling), case.data_seed)
         self._network = cast(Mlp, network_for(self._outline, self._run.config))
         self._weights = self._network.initial_weights(0)
@@ -168,10 +165,8 @@ class _Pilot:
 
     def _near_origin(self, region: str) -> np.ndarray:
         """A fresh network is zero at the origin of its inputs, which in time is the start. These samples set b."""
-        domain, inputs = (
-            self._outline.domain,
-            network_inputs(self._outline, self._run.config, region, self._samples(region)),
-        )
+        domain = self._outline.domain
+        inputs = network_inputs(self._outline, self._run.config, region, self._samples(region))
         return np.full(_SAMPLES, True) if domain.time is None else inputs[domain.axis(domain.time)] < 0.5
 
     @property

@@ -58,7 +58,7 @@ class Place:
         shares = np.nanprod(np.sqrt(unit * (1 - unit)), axis=0)
         return shares / shares.sum()
 
-    @property
+    @functools.cached_property
     def _bounds(self) -> np.ndarray:
         """[parts, coordinates, 2]."""
         return np.array([part.bounds for part in self.parts], float)

@@ -74,10 +74,10 @@ class Model:
     ) -> np.ndarray:
         """[readers, points], in NumPy: for the odd evaluation that is not worth compiling."""
         streams, count = close_streams(wanted, len(self.outline.domain)), sides[0].shape[1]
-        values = np.empty((len(readers), count))
+        weights, values = self.weights.astype(float), np.empty((len(readers), count))
         for start in range(0, count if readers else 0, _POINTS_AT_ONCE):
             part = slice(start, start + _POINTS_AT_ONCE)
-            known = self.point_values(self.weights.astype(float), regions, [at[:, part] for at in sides], streams)
+            known = self.point_values(weights, regions, [at[:, part] for at in sides], streams)
             for row, result in zip(values, apply_to_arrays(functools.partial(self._read, readers, regions, known))):
                 row[part] = result
         return values

@@ -6,7 +6,8 @@ import numpy as np
 
 from pinnsweep.problems.formulation import Case
 from pinnsweep.reports.formats import describe
-from pinnsweep.reports.selection import MOST_CASES_SHOWN, Selection
+from pinnsweep.reports.selection import Selection
+from pinnsweep.store.ledger import MOST_CASES_SHOWN
 from pinnsweep.store.ranking import ConfigScore
 
 _MOST_SEEDS, _POINTS = 16, 1024

@@ -13,7 +13,8 @@ import pandas as pd
 from pinnsweep.reports import search_figures, training_figures
 from pinnsweep.reports.drawing import STYLE, Plot
 from pinnsweep.reports.formats import describe
-from pinnsweep.reports.selection import MOST_CASES_SHOWN, Selection
+from pinnsweep.reports.selection import Selection
+from pinnsweep.store.ledger import MOST_CASES_SHOWN
 
 _MOST_ESTIMATES = 40
 

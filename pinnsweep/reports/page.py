@@ -11,7 +11,8 @@ from pinnsweep.reports import comparisons, tables
 from pinnsweep.reports.agreement import warnings_about
 from pinnsweep.reports.estimates import estimates
 from pinnsweep.reports.formats import FORMATS, for_reading
-from pinnsweep.reports.selection import MOST_CASES_SHOWN, Selection
+from pinnsweep.reports.selection import Selection
+from pinnsweep.store.ledger import MOST_CASES_SHOWN
 
 _BEST_ROWS = 30
 _OURS = re.compile(

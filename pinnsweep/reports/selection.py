@@ -11,8 +11,6 @@ from pinnsweep.store.ledger import Ledger, Result
 from pinnsweep.store.ranking import ConfigScore, rank_sweep
 from pinnsweep.store.record import Trait
 
-MOST_CASES_SHOWN = 12
-
 
 @dataclass(frozen=True)
 class Ensemble:

@@ -13,9 +13,7 @@ from pinnsweep.search.identity import were_trained_with
 from pinnsweep.search.sweep import Sweep
 from pinnsweep.settings import Run
 from pinnsweep.store.fingerprints import Fingerprints
-from pinnsweep.store.ledger import Ledger
-
-_MOST_REFERENCES = 12  # a report shows no more cases
+from pinnsweep.store.ledger import MOST_CASES_SHOWN, Ledger
 
 
 def pilot_on_one_thread(formulation: Formulation, case: Case) -> Scaling:
@@ -44,7 +42,7 @@ class Cases:
             description = self._sweep.descriptions[case.constants]
             Fingerprints(ledger.folder).keep(case, ledger.plan.sweep.fingerprint_of(case), description)
             is_new = ledger.scaling(ledger.plan, case) is None
-            is_shown = formulation.scored and not formulation.evidence.reference and position < _MOST_REFERENCES
+            is_shown = formulation.scored and not formulation.evidence.reference and position < MOST_CASES_SHOWN
             if is_new or (is_shown and not ledger.reference(case)):
                 with located(case.label), self._display.step(f"Computing the exact solution {case.label}"):
                     reference = formulation.reference(dict(case.constants))

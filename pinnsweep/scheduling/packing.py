@@ -64,9 +64,8 @@ class Packer:
 
     def take(self, kind: str, slots: Mapping[str, int]) -> PendingPack | None:
         """The next pack for a free worker, or None if the work is better left to faster ones."""
-        key, pending = max(
-            self._pending.items(), key=lambda item: item[1].flops
-        )  # long runs first, short ones fill the gaps
+        # Long runs go first, and short ones fill the gaps.
+        key, pending = max(self._pending.items(), key=lambda item: item[1].flops)
         speeds = {each: self._speed.get((each, pending.shape), self._speed[each]) for each in slots}
         total_speed = sum(speeds[each] * count for each, count in slots.items())
         seconds_left, run_seconds = self.waiting_flops / total_speed, pending.flops / speeds[kind]

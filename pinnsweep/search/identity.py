@@ -69,10 +69,8 @@ class Identifier:
 
     def _sources_agree(self, plan: Plan, description: Description) -> Iterator[bool]:
         """For each stored copy of a file that this case uses. A bundled problem's own file is not among those."""
-        describer, files = (
-            self._describer,
-            [*self._describer.code_files, *description.files, *self._formulation.evidence.files],
-        )
+        describer = self._describer
+        files = [*describer.code_files, *description.files, *self._formulation.evidence.files]
         for kind, copy in ((each, path) for each in (plan.folder / "source").glob("*/") for path in each.rglob("*")):
             # Files beside the problem keep their relative path; any other has a number before its name.
             name = copy.name.partition("-")[2] if kind.name == "data" else copy.relative_to(kind).as_posix()

@@ -22,6 +22,7 @@ from pinnsweep.store.record import SweepRecord
 from pinnsweep.store.segments import SegmentLog
 
 FORMAT_VERSION = 2
+MOST_CASES_SHOWN = 12  # in a report, and so the most that need their reference kept
 STATUSES = ("finished", "diverged", "pruned", "failed", "unfinished")
 
 
@@ -82,9 +83,8 @@ class Ledger:
         """Those of every plan, the latest first; or only those on the versions of the problem that one plan has."""
         for plan in reversed(list(self.plans())):
             for run in (run for run in plan.runs().values() if run.key in self.segments.chains):
-                if like is None or like.sweep.fingerprint_of(case := Case.of(run.config)) == plan.sweep.fingerprint_of(
-                    case
-                ):
+                case = Case.of(run.config)
+                if like is None or like.sweep.fingerprint_of(case) == plan.sweep.fingerprint_of(case):
                     yield plan, run
 
     def begin(self, sweep: SweepRecord, sources: Mapping[str, bytes]) -> None:
@@ -105,11 +105,11 @@ class Ledger:
 
     def keep_case(self, case: Case, scaling: Scaling) -> None:
         """A case's scales are found once, so that every run of it, and every stretch of a run, has the same."""
-        write_json(self._case_file("scalings", self.plan, case).with_suffix(".json"), dataclasses.asdict(scaling))
+        write_json(self._scaling_file(self.plan, case), dataclasses.asdict(scaling))
 
     def scaling(self, plan: Plan, case: Case) -> Scaling | None:
         return read_json(
-            self._case_file("scalings", plan, case).with_suffix(".json"),
+            self._scaling_file(plan, case),
             lambda record: Scaling(*(dict(record[part.name]) for part in dataclasses.fields(Scaling))),
         )
 
@@ -123,6 +123,9 @@ class Ledger:
         except Damaged:
             return {}
         return {name: table[name].to_numpy() for name in table.column_names}
+
+    def _scaling_file(self, plan: Plan, case: Case) -> Path:
+        return self._case_file("scalings", plan, case).with_suffix(".json")
 
     def _reference_file(self, case: Case) -> Path:
         return self._case_file("references", self.plan, Case(case.constants)).with_suffix(".parquet")
@@ -173,7 +176,7 @@ class Ledger:
     def model(self, run: Run) -> Model:
         scaling = self.scaling(self.plan, Case.of(run.config))
         if scaling is None:
-            raise Damaged(self._case_file("scalings", self.plan, Case.of(run.config)).with_suffix(".json"))
+            raise Damaged(self._scaling_file(self.plan, Case.of(run.config)))
         return Model(self.plan.sweep.outline, run.config, scaling, self.segments.weights(run.key))
 
     def _known_format(self) -> int:

@@ -13,19 +13,19 @@ from pinnsweep.store.files import read_json
 from pinnsweep.store.keys import digest
 from pinnsweep.store.ledger import Ledger
 
-_INDEX = "summary.json"
+_FOLDER, _INDEX = "summary", "summary.json"
 
 
 def folder_of(ledger: Ledger) -> Path:
-    return ledger.folder / "summary"
+    return ledger.folder / _FOLDER
 
 
 def stored_version(sweep_folder: Path) -> str | None:
-    return read_json(sweep_folder / "summary" / _INDEX, lambda index: index["version"])
+    return read_json(sweep_folder / _FOLDER / _INDEX, lambda index: index["version"])
 
 
 def awaits_figures(sweep_folder: Path) -> bool:
-    return read_json(sweep_folder / "summary" / _INDEX, lambda index: index["has_figures"]) is False
+    return read_json(sweep_folder / _FOLDER / _INDEX, lambda index: index["has_figures"]) is False
 
 
 def current_summary(ledger: Ledger) -> dict[str, Any] | None:
