@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from pinnsweep.errors import InputError, SweepError
+from pinnsweep.errors import InputError, NotSolved, SweepError
 
 if TYPE_CHECKING:
     from pinnsweep.api.authoring import check, init
@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from pinnsweep.api.reproducing import reproduce
     from pinnsweep.api.results import report, status, table
     from pinnsweep.api.running import run
+    from pinnsweep.api.solving import solve
     from pinnsweep.models.model import load_model
     from pinnsweep.problems.problem import Problem
     from pinnsweep.problems.unknown import Unknown
 
 __all__ = [
     "InputError",
+    "NotSolved",
     "Problem",
     "SweepError",
     "Unknown",
@@ -35,6 +37,7 @@ __all__ = [
     "report",
     "reproduce",
     "run",
+    "solve",
     "status",
     "table",
     "ui",
@@ -56,6 +59,7 @@ _HOMES = {
     "report": "api.results",
     "reproduce": "api.reproducing",
     "run": "api.running",
+    "solve": "api.solving",
     "status": "api.results",
     "table": "api.results",
     "ui": "api.browsing",

@@ -1,4 +1,4 @@
-"""The two ways in which a command fails, and the wording that their messages share."""
+"""The ways in which a command fails, and the wording that their messages share."""
 
 import difflib
 import sysconfig
@@ -15,6 +15,18 @@ class InputError(ValueError):
 
 class SweepError(RuntimeError):
     """The input was fine, but the work could not be done. The command exits with status 1."""
+
+
+class NotSolved(SweepError):
+    """No attempt met the tolerance. `model` is the best of them, or None."""
+
+    def __init__(self, message: str, model: Any = None) -> None:
+        super().__init__(message)
+        self.model = model
+
+
+class NotSolvedWarning(UserWarning):
+    """A model is being used although its estimated error is above the tolerance."""
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[str], meant: str | None = None) -> InputError:

@@ -28,6 +28,7 @@ STAGES = {
     "compare": "search.stages.exhaustive:Compare",
     "genetic": "search.stages.genetic:Genetic",
     "polish": "search.stages.polish:Polish",
+    "auto": "search.stages.auto:Auto",
 }
 
 

@@ -93,6 +93,43 @@ _DECLARED = (
         neutral=0.0,
     ),
     Setting(
+        "fourier.<coordinate>",
+        float,
+        AUTO,
+        "That deviation along one coordinate; `auto` is `fourier`.",
+        (AUTO,),
+        _POSITIVE,
+        neutral=AUTO,
+    ),
+    _choice(
+        "embed",
+        "`periodic` gives the network a periodic coordinate's sine and cosine, so that it repeats exactly.",
+        "none",
+        "periodic",
+        neutral="none",
+        needs="a periodic coordinate",
+    ),
+    Setting(
+        "windows",
+        int,
+        1,
+        "Windows of time, solved in turn, each by its own network with the run's epochs and finish. `auto` fits their "
+        "lengths and widths to `window_error`.",
+        (AUTO,),
+        (1, 1000),
+        neutral=1,
+        needs="an initial value problem",
+    ),
+    Setting(
+        "window_error",
+        float,
+        1e-3,
+        "The error that `auto` windows may add in all, before the dynamics amplify it.",
+        bounds=(1e-14, 1),
+        neutral=1e-3,
+        needs="an initial value problem",
+    ),
+    Setting(
         "unshared",
         list,
         "1",
@@ -160,6 +197,14 @@ _DECLARED = (
         neutral=500,
     ),
     _numeric("const.<name>", None, "A constant of the problem; the default is the problem's own.", case=True),
+    Setting(
+        "ease.<name>",
+        float,
+        1.0,
+        "Continuation: Adam trains with the constant times this, and the first half of the finish takes it back to 1.",
+        bounds=(1e-12, 1e12),
+        neutral=1.0,
+    ),
     _numeric("guess.<unknown>", None, "Where an unknown starts; the default is the problem's own."),
     _choice(
         "unknowns",
@@ -252,6 +297,9 @@ class Catalog(Mapping[str, Setting]):
     def case_names(self) -> list[str]:
         return [name for name, setting in self._settings.items() if setting.case]
 
+    def concerns_training(self, name: str) -> bool:
+        return self[name].keyed and not self[name].case and not name.startswith("guess.")
+
     def shape_names(self) -> list[str]:
         return [name for name, setting in self._settings.items() if setting.splits_packs]
 
@@ -283,6 +331,10 @@ def dtype_of(config: Config) -> str:
 
 def constants_of(config: Config) -> dict[str, float]:
     return {name.removeprefix("const."): value for name, value in config.items() if name.startswith("const.")}
+
+
+def is_eased(config: Config) -> bool:
+    return any(value != 1 for name, value in config.items() if name.startswith("ease."))
 
 
 def varying(configs: Iterable[Config]) -> list[str]:

@@ -11,7 +11,7 @@ from pinnsweep.isolation import plain_torch
 from pinnsweep.losses.groups import training_groups
 from pinnsweep.models.base import network_for
 from pinnsweep.models.scaling import affine_layer
-from pinnsweep.problems.checks import describe_mismatch, exact_mismatches
+from pinnsweep.problems.checks import advice_on_zero, describe_mismatch, exact_mismatches, is_solved_by_zero
 from pinnsweep.problems.formulation import Case
 from pinnsweep.problems.terms import Term
 from pinnsweep.scheduling.cases import pilot_on_one_thread
@@ -58,6 +58,8 @@ def check(
     formulation, config = resolved.formulation, resolved.stages[0].typical_configs()[0]
     outline, case = formulation.outline, Case.of(config)
     formulation.reference(dict(case.constants))
+    if is_solved_by_zero(formulation, case):
+        raise InputError(advice_on_zero(formulation))
     scaling, mismatches = pilot_on_one_thread(formulation, case), list(exact_mismatches(formulation, case))
     shares = {term: share for term, share, _ in mismatches}
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pinnsweep.api.results import open_ledger
-from pinnsweep.errors import InputError, require_known
+from pinnsweep.errors import InputError, NotSolvedWarning, require_known
 from pinnsweep.models.model import Model
 from pinnsweep.reports.formats import describe
 from pinnsweep.reports.selection import Selection
@@ -48,18 +48,20 @@ def model(
 
 def predict(name: str, at: Any, **choice: Any) -> pd.DataFrame:
     """The fields and observables at some points: a file, a DataFrame or a dict. The keywords are `model`'s."""
-    trained = model(name, **choice)
+    trained = _with_warning(model(name, **choice))
     if left_out := [each for each, program in trained.outline.observables.items() if program is None]:
         warnings.warn(
             f"{', '.join(left_out)}: left out, since only the problem's own code can evaluate it", stacklevel=2
         )
     points = dict(zip(trained.outline.domain, read_samples(at, trained.outline.domain).points))
-    return pd.DataFrame(points | trained(**points))
+    table = pd.DataFrame(points | trained(**points))
+    table.attrs = {"error_estimate": trained.error_estimate, "solved": trained.solved, "verdict": trained.verdict}
+    return table
 
 
 def export(name: str, output: str | Path, **choice: Any) -> Path:
     """Write a `torch.export` program from points [count, coordinates] to fields. The keywords are `model`'s."""
-    trained, path = model(name, **choice), Path(output)
+    trained, path = _with_warning(model(name, **choice)), Path(output)
     if path.suffix.lower() in (".onnx", ".h5", ".npz", ".safetensors"):
         raise InputError(f"{path}: the file is a torch.export program; name it {path.with_suffix('.pt2').name}")
     from pinnsweep.models.exporting import export_model
@@ -70,3 +72,9 @@ def export(name: str, output: str | Path, **choice: Any) -> Path:
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     return path
+
+
+def _with_warning(trained: Model) -> Model:
+    if trained.estimate and not trained.solved:
+        warnings.warn(trained.verdict, NotSolvedWarning, stacklevel=3)
+    return trained

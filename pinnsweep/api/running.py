@@ -16,13 +16,15 @@ from pinnsweep.models.model import Model
 from pinnsweep.problems.checks import describe_mismatch, exact_mismatches
 from pinnsweep.problems.formulation import Case
 from pinnsweep.scheduling.driver import Driver
+from pinnsweep.scheduling.estimating import estimate_leaders
 from pinnsweep.scheduling.progress import Display
 from pinnsweep.scheduling.resources import Resources
 from pinnsweep.search.section import duration
-from pinnsweep.search.sweep import Sweep, load_sweep
+from pinnsweep.search.sweep import DEFAULT_TIME_LIMIT, Sweep, load_sweep
 from pinnsweep.store.folder import Store
 from pinnsweep.store.ledger import Ledger
 from pinnsweep.store.origin import claim_origin
+from pinnsweep.store.record import Trait
 from pinnsweep.store.summary import remove_stale_summary
 from pinnsweep.tracking.mirror import Mirror
 from pinnsweep.tracking.writer import without_credentials
@@ -43,6 +45,11 @@ class Summary:
     complete: bool  # False if the time limit came first
     warnings: list[str]
     mlflow_error: str | None  # why MLflow is behind the ledger, if it is
+    solved: bool  # whether every case's winner has an error estimate under the tolerance
+    error_estimate: float  # the worst of those
+    verdict: str
+    has_attempts: bool  # whether the sweep has an `auto` stage
+    settings: list[str]  # if so: each case's winner, as a line for a sweep file
 
     @property
     def model(self) -> Model:
@@ -67,17 +74,19 @@ def run(
 ) -> Summary:
     """Train whatever the store lacks of a sweep: a file, a bundled name, or a dict with a file's keys.
 
-    `set` fixes settings, or `name`, `seeds` or `objective`. With no `address`, a small job is trained in this
-    process, and for any other a private Ray starts and stops with the call. `cpus` and `gpus` limit the workers.
+    `set` fixes settings, or a key such as `seeds` or `tolerance`. With no `address`, a small job is trained in
+    this process, and for any other a private Ray starts and stops with the call. `cpus` and `gpus` limit the workers.
     """
     started, place, resources = time.monotonic(), Store(store), Resources(address, cpus, gpus)
     with located("--time-limit"):
         limit = None if time_limit is None else duration(time_limit)
     with announced("Reading the sweep and checking its problem", progress):
-        resolved = load_sweep(sweep, set, place, resources.memory)
+        resolved = load_sweep(sweep, set, place, resources.memory, resources.workers)
         warnings, shipment = _faults_of_exact_solution(resolved), resources.shipment(resolved)
     limit, name = limit or resolved.time_limit or math.inf, resolved.name
     end = started + limit - min(3, 0.1 * limit)  # Python's own start and end count too
+    has_attempts = any(Trait.ATTEMPTS in stage.traits for stage in resolved.stages)
+    attempt_seconds = DEFAULT_TIME_LIMIT - _margin(DEFAULT_TIME_LIMIT) - 3 if math.isinf(limit) else math.inf
     uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
     display = Display(name, resolved.context.objective, sum(stage.runs for stage in resolved.stages), progress)
     for note in _opening_notes(resolved, warnings, uri):
@@ -85,15 +94,19 @@ def run(
     with _begun_ledger(place, resolved, display) as ledger, Mirror(place, name, uri) as mirror:
         log = ledger.folder / "ray.log"
         with resources.pool(resolved, shipment, log, display, mirror.follow) as pool, contextlib.closing(display):
-            driver = Driver(resolved, ledger, pool, display, end - min(60, 5 + 0.05 * limit))
+            driver = Driver(resolved, ledger, pool, display, end - _margin(limit), attempt_seconds)
             complete = driver.run()
+        if complete:
+            with display.step("Estimating the error"):
+                estimate_leaders(resolved.formulation, ledger, resources.workers, end - 1)
         with display.step("Bringing the summary and MLflow up to date"):
             # These would slow the refusal of bad input.
             from pinnsweep.api.summarising import Selection, best, summarise
+            from pinnsweep.reports import verdicts
 
             selection = Selection(ledger)
             remove_stale_summary(ledger)
-            if complete:  # a small job leaves its figures to `ui`, unless that will never see it
+            if complete or has_attempts:  # a small job leaves its figures to `ui`, unless that will never see it
                 warnings += summarise(selection, bool(pool.used_ray or address or uri), end - time.monotonic())
             table, statuses = best(selection), Counter(result.status for result in selection.results)
             mlflow_error = mirror.finish(None if math.isinf(end) else max(0, end - time.monotonic()))
@@ -114,7 +127,21 @@ def run(
         complete,
         warnings,
         mlflow_error,
+        verdicts.is_solved(selection),
+        verdicts.worst_estimate(selection),
+        verdicts.verdict(selection),
+        has_attempts,
+        [
+            verdicts.as_settings(best.config, resolved.context.catalog.defaults())
+            for best, *_ in selection.cases
+            if has_attempts and best.values
+        ],
     )
+
+
+def _margin(limit: float) -> float:
+    """The seconds that are kept for what follows training."""
+    return min(60, 5 + 0.05 * limit)
 
 
 def _opening_notes(sweep: Sweep, warnings: list[str], uri: str | None) -> Iterator[str]:

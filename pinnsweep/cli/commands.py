@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ import click
 import pinnsweep
 from pinnsweep.cli import options
 from pinnsweep.cli.options import show
-from pinnsweep.errors import InputError, SweepError
+from pinnsweep.errors import InputError, NotSolvedWarning, SweepError
 from pinnsweep.waiting import announced
 
 _ROWS_AFTER_RUN = 10
+_NOT_SOLVED = 3  # the exit status
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -70,8 +72,13 @@ def run(sweep: str, dry_run: bool, **arguments: Any) -> None:
         click.echo(f"  {program} {command}{where}", err=True)
     if not summary.complete:
         click.echo("The time limit came first. Run the same command again to go on.", err=True)
+    if summary.settings:
+        click.echo("\nThe best attempt, to paste into a sweep:\n" + "\n".join(summary.settings))
+    click.echo(f"\n{summary.verdict}")
     if failed := summary.statuses.get("failed"):
         raise SweepError(f"{failed} runs failed; `table {name} runs` says why, and running again retries them")
+    if summary.has_attempts and not summary.solved:
+        raise click.exceptions.Exit(_NOT_SOLVED)
 
 
 @commands.command()
@@ -194,7 +201,10 @@ def check(sweep: str, **arguments: Any) -> None:
 @announced("Predicting")
 def predict(name: str, output: Path | None, **arguments: Any) -> None:
     """Print the fields and observables of the best run of the sweep NAME, as CSV."""
-    show(pinnsweep.predict(name, **arguments), None if output else "csv", output)
+    with warnings.catch_warnings(action="ignore", category=NotSolvedWarning):
+        table = pinnsweep.predict(name, **arguments)
+    show(table, None if output else "csv", output)
+    click.echo(table.attrs["verdict"], err=True)
 
 
 @commands.command()
@@ -202,6 +212,8 @@ def predict(name: str, output: Path | None, **arguments: Any) -> None:
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="The .pt2 file to write.")
 @options.choice_of_run
 @announced("Exporting")
-def export(name: str, **arguments: Any) -> None:
+def export(name: str, output: str, **choice: Any) -> None:
     """Write the best run of the sweep NAME as a torch.export program."""
-    click.echo(pinnsweep.export(name, **arguments))
+    with warnings.catch_warnings(action="ignore", category=NotSolvedWarning):
+        click.echo(pinnsweep.export(name, output, **choice))
+    click.echo(pinnsweep.model(name, **choice).verdict, err=True)

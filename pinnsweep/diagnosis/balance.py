@@ -5,38 +5,39 @@ field whose size is already known.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.terms import Derivative, Term
 
-Sizes = Mapping[tuple[str, str], float | np.ndarray]  # by field and region
+Sizes = Mapping[Any, float | np.ndarray]  # by field, or by field and region
 
 _POINTS = 64
-_FINEST_NOISE = 3e-3  # of a natural scale; a smaller misfit is the pilot's own error
+FINEST_NOISE = 3e-3  # of a natural scale; a smaller misfit is the pilot's own error
 _MOST_DISCOUNT = 30
 _LEVELS = np.array(sorted(np.linspace(-2, 2, 201).round(9), key=abs))  # in units of a size; ties go to zero
 _CANDIDATES = 10.0 ** np.arange(-24, 24.01, 0.25)[:, None]
 
 
-def balanced_sizes(formulation: Formulation, case: Case) -> dict[tuple[str, str], float]:
-    probes, regions = [Probe(formulation, term, case) for term in formulation.terms], formulation.outline.regions
-    sizes: dict[tuple[str, str], float] = {}
-    while missing := [field for field in formulation.outline.fields if (field, next(iter(regions))) not in sizes]:
+def balanced_sizes(formulation: Formulation, case: Case) -> dict[str, float]:
+    probes = [Probe(formulation, term, case) for term in formulation.terms]
+    sizes: dict[str, float] = {}
+    while missing := [field for field in formulation.outline.fields if field not in sizes]:
         balances = {field: [size for probe in probes for size in probe.balances(field, sizes)] for field in missing}
         # At first only stated values drive a field, and it must meet the largest. Later, it follows the tightest
         # of its couplings to the fields that are known.
         decisive = min if sizes else max
         found = {field: decisive(candidates) for field, candidates in balances.items() if candidates}
-        sizes |= {(field, region): size for field, size in (found or {missing[0]: 1.0}).items() for region in regions}
+        sizes |= found or {missing[0]: 1.0}
     return sizes
 
 
-def levels(probes: list["Probe"], sizes: Mapping[tuple[str, str], float]) -> dict[str, float]:
+def best_constants(probes: list["Probe"], sizes: Mapping[str, float]) -> dict[str, float]:
     """For each field, the constant that best meets the conditions. Many residuals are undefined far from it."""
     conditions, found = [probe for probe in probes if probe.term.kind in ("condition", "data")], {}
-    for field, size in {field: size for (field, _), size in sizes.items()}.items():
+    for field, size in sizes.items():
         trials = size * _LEVELS
         misfits = np.zeros(len(trials))
         for probe in conditions:
@@ -61,7 +62,7 @@ def weighed_by_noise(data: Mapping[Term, tuple[float, float]]) -> dict[Term, np.
         alike = [other for other in data if other.name == term.name]
         noise = np.sqrt(np.average([data[other][1] ** 2 for other in alike], weights=[len(e.rows) for e in alike]))
         if natural > 0:
-            errors[term] = max(noise, _FINEST_NOISE * natural) / np.sqrt(len(term.rows))
+            errors[term] = max(noise, FINEST_NOISE * natural) / np.sqrt(len(term.rows))
     factor = max((data[term][0] / error for term, error in errors.items()), default=1.0)
     return {term: np.array([min(factor * error, _MOST_DISCOUNT * data[term][0])]) for term, error in errors.items()}
 
@@ -75,9 +76,9 @@ def rms(values: np.ndarray) -> np.ndarray:
 class Probe:
     """Feeds a term random fields that vary by half a wave across their region."""
 
-    def __init__(self, formulation: Formulation, term: Term, case: Case) -> None:
+    def __init__(self, formulation: Formulation, term: Term, case: Case, count: int = _POINTS) -> None:
         self._formulation, self.term, self._case = formulation, term, case
-        self.points = formulation.fixed_points(term, term.count(_POINTS, _POINTS))
+        self.points = formulation.fixed_points(term, term.count(count, _POINTS))
         generator = np.random.default_rng(0)
         self._noise, self._wavenumbers = {}, {}
         for key in sorted(term.needs.derivatives):
@@ -89,14 +90,9 @@ class Probe:
                 (np.pi / formulation.outline.regions[term.regions[side]].extents) ** orders
             )
 
-    @property
-    def measured_size(self) -> float:
-        """Zero, but for a data term."""
-        return float(rms(self._formulation.measured(self.term, self._case))) if self.term.rows else 0.0
-
     def magnitudes(self, sizes: Sizes) -> dict[Derivative, np.ndarray]:
         return {
-            key: k * np.asarray(sizes.get((key[1], self.term.regions[key[0]]), 0.0))
+            key: k * np.asarray(sizes.get((key[1], self.term.regions[key[0]]), sizes.get(key[1], 0.0)))
             for key, k in self._wavenumbers.items()
         }
 
@@ -119,7 +115,7 @@ class Probe:
     def balances(self, field: str, known: Sizes) -> list[float]:
         """For each component with a drive, the smallest size at which the field answers it."""
         without = self.residuals(self.magnitudes(known))
-        trials = {**known, **{(field, region): _CANDIDATES for region in self.term.regions}}
+        trials = {**known, field: _CANDIDATES}
         with np.errstate(invalid="ignore"):
             responses = rms(self.residuals(self.magnitudes(trials)) - without)
         return [

@@ -36,6 +36,21 @@ class Domain(Mapping[str, Interval]):
     def axis(self, name: str) -> int:
         return list(self).index(name)
 
+    @property
+    def time_axis(self) -> int:
+        assert self.time
+        return self.axis(self.time)
+
+    @property
+    def times(self) -> Interval:
+        return self.box.bounds[self.time_axis]
+
+    def during(self, start: float, end: float) -> "Domain":
+        """For regions that are boxes, and that last the whole time."""
+        axis = self.time_axis
+        regions = {name: Box(Box(own.bounds).with_interval(axis, (start, end))) for name, own in self.regions.items()}
+        return Domain(dict(zip(self, self.box.with_interval(axis, (start, end)))), regions, self.time)
+
     def claims(self, points: Any) -> Iterator[tuple[str, Any]]:
         """Each region, with a mask of the points that it holds.
 

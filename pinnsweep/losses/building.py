@@ -57,6 +57,18 @@ def _value(fields: PhysicalFields, known: PointValues, term: Term, side: int, na
     return known.values[Measured(term.name)] if name == MEASURED else fields.value(side, name)
 
 
+def term_columns(
+    formulation: Formulation, terms: Sequence[Term], points: np.ndarray, case: Case
+) -> dict[Hashable, np.ndarray]:
+    """What terms of one place read at their points. A transform may read any coordinate."""
+    outline = formulation.outline
+    columns = coordinate_columns(outline, terms[0].sides(points)) if outline.transforms else {}
+    for term in terms:
+        for column, values in formulation.columns(term, points, case).items():
+            columns[Measured(term.name) if column.name == MEASURED else column] = values
+    return columns
+
+
 def shared(keys: Iterable[Hashable]) -> tuple[list[int], np.ndarray]:
     """The first run that has each distinct key, and for every run the number of its key."""
     numbers: dict[Hashable, int] = {}
@@ -77,24 +89,22 @@ class BatchMaker:
     def reference(self, case: Case) -> Samples:
         return self._reference(case.constants)
 
-    def of_terms(self, runs: Sequence[Run], group: Group, points: Sequence[np.ndarray], weights: Any) -> Batch:
+    def of_terms(
+        self, runs: Sequence[Run], group: Group, points: Sequence[np.ndarray], weights: Any, ease: float = 0.0
+    ) -> Batch:
         """For each run, points [draws, coordinates, count], of which it takes the first draw.
 
         Runs of one case that are given the very same array share it.
         """
         config, cases = runs[0].config, [Case.of(run.config, run.seed if group.first.rows else 0) for run in runs]
+        cases = [case.eased(config, ease) for case in cases] if ease else cases
         firsts, numbers = shared(zip(map(id, points), cases))
         draws = [self.draws(group.terms, config, points[first], cases[first]) for first in firsts]
         return self.batch(runs, group, TermResiduals(self.formulation, config, group.terms), draws, numbers, weights)
 
     def draws(self, terms: Sequence[Term], config: Config, points: np.ndarray, case: Case) -> Draws:
         """The problem's data are asked for once, at the points of all the draws."""
-        in_a_row, first = np.hstack(points), terms[0]  # type: ignore[call-overload]
-        # A transform may read any coordinate.
-        columns = coordinate_columns(self.outline, first.sides(in_a_row)) if self.outline.transforms else {}
-        for term in terms:
-            for column, values in self.formulation.columns(term, in_a_row, case).items():
-                columns[Measured(term.name) if column.name == MEASURED else column] = values
+        first, columns = terms[0], term_columns(self.formulation, terms, np.hstack(points), case)  # type: ignore[call-overload]
         sides = [network_inputs(self.outline, config, *side) for side in zip(first.regions, first.sides(points))]
         return Draws(np.stack(sides, axis=1), {key: row.reshape(len(points), -1) for key, row in columns.items()}, case)
 

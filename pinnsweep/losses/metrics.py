@@ -11,6 +11,7 @@ from pinnsweep.losses.building import BatchMaker
 from pinnsweep.losses.groups import Group
 from pinnsweep.losses.scoring import scorings, unknowns_batch
 from pinnsweep.losses.validation import Validation
+from pinnsweep.models.estimate import estimate_names
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.settings import Run
 
@@ -24,7 +25,8 @@ def metric_names(formulation: Formulation) -> list[str]:
     names += [f"{kind}_{name}" for kind in kinds for name in formulation.scored]
     names += ["val_loss", "loss", *(f"loss_{name}" for name in formulation.term_names)]
     names += [*unknowns, *(f"ci_{name}" for name in unknowns if formulation.evidence.observations)]
-    if twice := [name for name in names if names.count(name) > 1 or name in (*_TABLE_COLUMNS, *formulation.catalog)]:
+    taken = (*_TABLE_COLUMNS, *formulation.catalog, *estimate_names(formulation.outline.fields))
+    if twice := [name for name in names if names.count(name) > 1 or name in taken]:
         raise InputError(f"'{twice[0]}' would name two columns of the results; rename the unknown or field behind it")
     return names
 

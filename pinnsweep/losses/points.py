@@ -21,7 +21,9 @@ _MOST_DRAWS_AHEAD, _MOST_POINTS_AHEAD = 32, 2**15
 class TrainingPoints:
     """Each method gives a batch for each of the `groups`. One whose points are fixed is the same object every time."""
 
-    def __init__(self, maker: BatchMaker, runs: Sequence[Run], device: str = "cpu") -> None:
+    def __init__(self, maker: BatchMaker, runs: Sequence[Run], device: str = "cpu", ease: float = 0.0) -> None:
+        """`ease` is the share of a continuation that is still to come."""
+        self.ease = ease
         self._maker, self._runs, self._config, self._device = maker, runs, runs[0].config, device
         self.groups = training_groups(maker.formulation, self._config)
         self._weights = {
@@ -52,7 +54,7 @@ class TrainingPoints:
         return [self._fixed.get(group) or self.at(group, self._chosen(group, draw, guide)) for group in self.groups]
 
     def at(self, group: Group, points: Sequence[np.ndarray]) -> Batch:
-        return self._maker.of_terms(self._runs, group, points, self._weights[group])
+        return self._maker.of_terms(self._runs, group, points, self._weights[group], self.ease)
 
     def _at_fixed_points(self, group: Group) -> Batch:
         return self.at(group, [self._maker.formulation.fixed_points(group.first, group.count)[None]] * len(self._runs))

@@ -21,4 +21,4 @@ def training_weights(group: Group, config: Config, scaling: Scaling) -> list[flo
 
 def natural_weights(group: Group, scaling: Scaling) -> list[float]:
     """The same for every run of a case, whatever its settings."""
-    return [scale**-2 for term in group.terms for scale in scaling.terms[term.label]]
+    return [scale**-2 / scaling.trivial for term in group.terms for scale in scaling.terms[term.label]]

@@ -23,7 +23,7 @@ class Network(abc.ABC):
 
     @classmethod
     @abc.abstractmethod
-    def of(cls, inputs: int, outputs: int, regions: int, unknowns: int, config: Config) -> "Network":
+    def of(cls, outline: Outline, config: Config) -> "Network":
         """Equal shapes must compare equal, as frozen dataclasses do."""
 
     @property
@@ -62,6 +62,10 @@ class Network(abc.ABC):
         """Only regions that each own the first layer can each have their inputs scaled to their own extent."""
         return False
 
+    def taking_over(self, other: "Network", weights: np.ndarray, seed: int) -> np.ndarray:
+        """Weights to start from, given those of a network that may differ in width."""
+        return weights if other == self else self.initial_weights(seed)
+
     def parameters_of(self, region: int) -> np.ndarray:
         """The positions of those that a region's outputs depend on."""
         return np.arange(self.parameters)
@@ -69,4 +73,4 @@ class Network(abc.ABC):
 
 def network_for(outline: Outline, config: Config) -> Network:
     kind: type[Network] = load_part(NETWORKS[choice_of(config, "network", NETWORKS)])
-    return kind.of(len(outline.domain), len(outline.fields), len(outline.regions), len(outline.unknowns), config)
+    return kind.of(outline, config)

@@ -14,7 +14,7 @@ class _Fields(torch.nn.Module):
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self._model = model
+        self._model, _ = model, model.network  # its shape is worked out now, and not while tracing
         self.register_buffer("weights", torch.tensor(model.weights, dtype=torch.float64))
         self.register_buffer("one", torch.ones(1, dtype=torch.float64))
 
@@ -40,6 +40,12 @@ class _Fields(torch.nn.Module):
 def export_model(model: Model, path: Path) -> None:
     example = torch.zeros(7, len(model.outline.domain), dtype=torch.float64)
     program = torch.export.export(_Fields(model), (example,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
-    names = {"coordinates": list(model.outline.domain), "fields": model.outline.fields, "unknowns": model.unknowns}
+    names: dict[str, object] = {
+        "coordinates": list(model.outline.domain),
+        "fields": model.outline.fields,
+        "unknowns": model.unknowns,
+    }
+    if model.estimate:
+        names |= {"error_estimate": model.error_estimate, "solved": model.solved, "verdict": model.verdict}
     with path.open("wb") as file:
         torch.export.save(program, file, extra_files={"pinnsweep.json": json.dumps(names)})

@@ -10,8 +10,10 @@ import numpy as np
 from pinnsweep.errors import InputError
 from pinnsweep.models.base import Network
 from pinnsweep.models.streams import Stream, derive_rules
-from pinnsweep.settings import Config, values_of
-from pinnsweep.symbolic.program import Operations
+from pinnsweep.problems.outline import Outline
+from pinnsweep.settings import AUTO, Config
+from pinnsweep.symbolic.expression import call, symbol
+from pinnsweep.symbolic.program import Operations, Program
 
 
 @dataclass(frozen=True)
@@ -30,18 +32,34 @@ class Mlp(Network):
     regions: int = 1
     unshared: frozenset[int] = frozenset()
     unknowns: int = 0
-    fourier: float = 0.0  # above 0, the first layer is sines with frequencies of this deviation
+    fourier: tuple[float, ...] = ()  # if any, the first layer is sines; by input, the deviation of their frequencies
     tf32: bool = False  # whether a GPU may round the operands of its products to 11 bits
+    periods: tuple[tuple[int, float], ...] = ()  # the inputs that enter as a sine and a cosine, each with its period
 
     @classmethod
-    def of(cls, inputs: int, outputs: int, regions: int, unknowns: int, config: Config) -> "Mlp":
-        layers, width, activation, fourier = values_of(config, ("layers", "width", "activation", "fourier"))
-        unshared, tf32 = _unshared_layers(config), config["dtype"] == "tf32"
-        return cls(inputs, outputs, layers, width, activation, regions, unshared, unknowns, fourier, tf32)
+    def of(cls, outline: Outline, config: Config) -> "Mlp":
+        domain = outline.domain
+        own = [config.get(f"fourier.{name}", AUTO) for name in domain]
+        fourier = tuple(config["fourier"] if each == AUTO else each for each in own)
+        spans = np.full(len(domain), 2.0) if config["scaling"] == AUTO else domain.box.extents
+        embedded = map(domain.axis, outline.periodic if config.get("embed") == "periodic" else ())
+        return cls(
+            len(domain),
+            len(outline.fields),
+            config["layers"],
+            config["width"],
+            config["activation"],
+            regions=len(outline.regions),
+            unshared=_unshared_layers(config),
+            unknowns=len(outline.unknowns),
+            fourier=fourier if any(fourier) else (),
+            tf32=config["dtype"] == "tf32",
+            periods=tuple((axis, float(spans[axis])) for axis in embedded),
+        )
 
     @functools.cached_property
     def shapes(self) -> list[tuple[int, int]]:
-        sizes = [self.inputs, *[self.width] * self.layers, self.outputs]
+        sizes = [self.inputs + len(self.periods), *[self.width] * self.layers, self.outputs]
         return [(after, before + 1) for before, after in itertools.pairwise(sizes)]
 
     @functools.cached_property
@@ -95,24 +113,69 @@ class Mlp(Network):
                 matrix[:, :-1] = generator.normal(0, (2 / (rows + columns)) ** 0.5, (rows, columns))
             if self.fourier:
                 first = self.matrices(weights, region)[0]
-                first[:, :-1] = generator.normal(0, 2 * np.pi * self.fourier, first[:, :-1].shape)
+                first[:, :-1] = generator.normal(0, self._frequencies(), first[:, :-1].shape)
                 first[:, -1] = generator.uniform(0, 2 * np.pi, len(first))
         return weights
+
+    def taking_over(self, other: Network, weights: np.ndarray, seed: int) -> np.ndarray:
+        """New neurons start with no say, so a wider network is the same function."""
+        assert isinstance(other, Mlp)
+        taken = self.initial_weights(seed)
+        for region in range(self.regions):
+            for new, old in zip(self.matrices(taken, region), other.matrices(weights, region)):
+                rows, columns = np.minimum(new.shape, old.shape)
+                new[:rows] = 0
+                new[:rows, : columns - 1], new[:rows, -1] = old[:rows, : columns - 1], old[:rows, -1]
+        return taken
+
+    def embedding(self, streams: tuple[Stream, ...]) -> Program:
+        """From ("input", axis) to each stream of each feature that the first layer reads."""
+        return _embedding(self.inputs, self.periods, streams)
 
     def streams(
         self, weights: Any, inputs: Any, streams: tuple[Stream, ...], region: int, ops: Operations
     ) -> list[Any]:
         """A linear layer acts on each stream alike, and an activation by its rule."""
         first, *later = self.matrices(weights, region)
-        zero = 0 * first[..., -1:]
-        z = [first[..., :-1] @ inputs + first[..., -1:]]
-        z += [first[..., stream.index(1), None] if sum(stream) == 1 else zero for stream in streams[1:]]
+        if self.periods:
+            rows = self.embedding(streams).run(lambda name: inputs[..., name[1], None, :], float, ops)
+            features = [rows[index :: len(streams)] for index in range(len(streams))]
+            z = [sum(first[..., column, None] * row for column, row in enumerate(own)) for own in features]
+            z[0] = z[0] + first[..., -1:]
+        else:
+            zero = 0 * first[..., -1:]
+            z = [first[..., :-1] @ inputs + first[..., -1:]]
+            z += [first[..., stream.index(1), None] if sum(stream) == 1 else zero for stream in streams[1:]]
         for layer, matrix in enumerate(later):
             values = {("z", index): stream for index, stream in enumerate(z)}
             activated = derive_rules(self.activation_of(layer), streams).forward.run(values.__getitem__, float, ops)
             z = [matrix[..., :-1] @ stream for stream in activated]
             z[0] = z[0] + matrix[..., -1:]
         return z
+
+    def _frequencies(self) -> np.ndarray:
+        """By feature, in radians. Along a circle, a sine and a cosine move at 2 pi / period."""
+        by_feature = 2 * np.pi * np.array([*self.fourier, *(self.fourier[axis] for axis, _ in self.periods)])
+        for position, (axis, period) in enumerate(self.periods, self.inputs):
+            by_feature[[axis, position]] *= period / (2 * np.pi)
+        return by_feature
+
+
+@functools.cache
+def _embedding(inputs: int, periods: tuple[tuple[int, float], ...], streams: tuple[Stream, ...]) -> Program:
+    """A periodic input's place is taken by its sine. The cosines come last."""
+
+    def derivative(axis: int, quarter_turns: int, stream: Stream) -> Any:
+        value, order = symbol(("input", axis)), stream[axis]
+        if sum(stream) > order:
+            return 0
+        if axis not in dict(periods):
+            return (value, 1, 0)[min(order, 2)]
+        rate, turns = 2 * np.pi / dict(periods)[axis], quarter_turns + order
+        return (-1) ** (turns // 2) * rate**order * call("cos" if turns % 2 else "sin", rate * value)
+
+    features = [*((axis, 0) for axis in range(inputs)), *((axis, 1) for axis, _ in periods)]
+    return Program.of(derivative(*feature, stream) for feature in features for stream in streams)
 
 
 def _unshared_layers(config: Config) -> frozenset[int]:

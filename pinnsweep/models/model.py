@@ -3,25 +3,30 @@
 import dataclasses
 import functools
 import json
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pinnsweep.errors import InputError, require_known
-from pinnsweep.models.base import network_for
+from pinnsweep.models.base import Network, network_for
+from pinnsweep.models.estimate import DEFAULT_TOLERANCE, ErrorEstimate
 from pinnsweep.models.fields import PhysicalFields, PointValues, by_field, coordinate_columns
 from pinnsweep.models.scaling import Scaling, input_map, run_scalars
 from pinnsweep.models.streams import Stream, close_streams
+from pinnsweep.models.windows import Chain, has_windows, links_in
 from pinnsweep.problems.outline import Outline
+from pinnsweep.problems.terms import Derivative
 from pinnsweep.settings import Config, constants_of
 from pinnsweep.symbolic.program import apply_to_arrays, numpy_operation, torch_operation
 
 Reader = Callable[[PhysicalFields], Any]
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _POINTS_AT_ONCE = 8192
 
 
@@ -29,13 +34,47 @@ _POINTS_AT_ONCE = 8192
 class Model:
     """Call it with an array for each coordinate, by name, to get an array for each field and observable.
 
-    Name some of them first to get only those. A value is NaN where no region has the quantity.
+    Name some of them first, or derivatives such as "u_x", to get only those. A value is NaN where no region has
+    the quantity.
     """
 
     outline: Outline
     config: Config
     scaling: Scaling
     weights: np.ndarray
+    estimate: ErrorEstimate | None = None
+    tolerance: float = DEFAULT_TOLERANCE
+
+    @property
+    def error_estimate(self) -> float:
+        """NaN if none was made for this run."""
+        return self.estimate.worst if self.estimate else math.nan
+
+    @property
+    def solved(self) -> bool:
+        return self.estimate is not None and self.estimate.meets(self.tolerance)
+
+    @property
+    def verdict(self) -> str:
+        return self.estimate.verdict(self.tolerance) if self.estimate else "No error estimate was made for this run."
+
+    @functools.cached_property
+    def network(self) -> Network:
+        if has_windows(self.config):
+            return Chain.holding(self.outline, self.config, self.weights)
+        return network_for(self.outline, self.config)
+
+    @property
+    def windows(self) -> list["Model"]:
+        """A model for each window of time; without windows, just this one."""
+        if not has_windows(self.config):
+            return [self]
+        links = links_in(self.outline, self.config, self.weights)
+        starts = [self.outline.domain.times[0], *(link.end for link in links)]
+        return [
+            Model(self.outline.during(start, end), {**self.config, "windows": 1, "width": width}, self.scaling, own)
+            for start, (end, width, own) in zip(starts, links)
+        ]
 
     @property
     def quantities(self) -> list[str]:
@@ -52,18 +91,28 @@ class Model:
         outline = self.outline
         if set(coordinates) != set(outline.domain):
             raise InputError(f"expected the coordinates {', '.join(outline.domain)}, got {', '.join(coordinates)}")
-        require_known("quantity", quantities, self.quantities)
+        derivatives = {name: outline.derivative(name) for name in quantities if name not in self.quantities}
+        require_known("quantity", (name for name, key in derivatives.items() if not key), self.quantities)
         shaped = np.array(np.broadcast_arrays(*(coordinates[name] for name in outline.domain)), float)
         points = shaped.reshape(len(shaped), -1)
         values = {name: np.full(points.shape[1], np.nan) for name in quantities or self.quantities}
         for region, mask in outline.domain.claims(points):
-            names = [name for name in values if name in outline.quantities[region]]
-            programs = filter(None, map(outline.observables.get, names))
-            streams = {key[1] for program in programs for key in program.inputs if len(key) == 2}
-            readers = [functools.partial(PhysicalFields.quantity, name=name) for name in names]
-            for name, row in zip(names, self.evaluate(readers, [region], [points[:, mask]], streams)):
+            own = outline.quantities[region]
+            keys = {name: key for name, key in derivatives.items() if key and key[0] in own}
+            readers: dict[str, Reader] = {name: methodcaller("quantity", name) for name in values if name in own}
+            programs = filter(None, map(outline.observables.get, readers))
+            streams = {key[1] for key in (*keys.values(), *(at for each in programs for at in each.inputs)) if key[1:]}
+            readers |= {name: methodcaller("derivative", 0, *key) for name, key in keys.items()}
+            for name, row in zip(readers, self.evaluate(list(readers.values()), [region], [points[:, mask]], streams)):
                 values[name][mask] = row
         return {name: row.reshape(shaped.shape[1:]) for name, row in values.items()}
+
+    def derivatives(
+        self, keys: Iterable[Derivative], regions: Sequence[str], sides: Sequence[np.ndarray], transformed: bool = True
+    ) -> dict[Derivative, np.ndarray]:
+        wanted, method = sorted(keys), "derivative" if transformed else "before_transform"
+        readers = [methodcaller(method, *key) for key in wanted]
+        return dict(zip(wanted, self.evaluate(readers, regions, sides, [orders for *_, orders in wanted])))
 
     def evaluate(
         self,
@@ -86,7 +135,7 @@ class Model:
         self, weights: Any, regions: Sequence[str], sides: Sequence[Any], streams: tuple[Stream, ...]
     ) -> PointValues:
         """The weights and the points are both in NumPy, or both in torch."""
-        outline, config, network = self.outline, self.config, network_for(self.outline, self.config)
+        outline, config, network = self.outline, self.config, self.network
         array, ops = (
             (np.array, numpy_operation) if isinstance(weights, np.ndarray) else (weights.new_tensor, torch_operation)
         )
@@ -108,7 +157,12 @@ class Model:
         return [read(fields) for read in readers]
 
     def save(self, path: str | Path) -> None:
-        parts = {"frame": self.outline.record(), "config": self.config, "scaling": dataclasses.asdict(self.scaling)}
+        parts: dict[str, Any] = {
+            "frame": self.outline.record(),
+            "config": self.config,
+            "scaling": dataclasses.asdict(self.scaling),
+        }
+        parts |= {"estimate": self.estimate and dataclasses.asdict(self.estimate), "tolerance": self.tolerance}
         np.savez(path, weights=self.weights, description=json.dumps({"version": _FORMAT_VERSION} | parts))
 
 
@@ -118,4 +172,7 @@ def load_model(path: str | Path) -> Model:
         parts = json.loads(str(file["description"]))
         if parts["version"] > _FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer pinnsweep; upgrade")
-        return Model(Outline.from_record(parts["frame"]), parts["config"], Scaling(**parts["scaling"]), file["weights"])
+        outline, scaling = Outline.from_record(parts["frame"]), Scaling.from_record(parts["scaling"])
+        estimate = ErrorEstimate.from_record(parts["estimate"]) if parts.get("estimate") else None
+        tolerance = parts.get("tolerance", DEFAULT_TOLERANCE)
+        return Model(outline, parts["config"], scaling, file["weights"], estimate, tolerance)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,18 @@ class Scaling:
     before_transforms: Mapping[str, Sequence[float]] = field(default_factory=dict)
     terms: Mapping[str, Sequence[float]] = field(default_factory=dict)  # by label, one for each component
     unknowns: Mapping[str, float] = field(default_factory=dict)  # rough estimates
+    trivial: float = 1.0  # what `val_loss` would be for fields that are constant, were it not divided by this
+
+    @property
+    def spreads(self) -> dict[str, float]:
+        """Each field's w, in the region where that is largest."""
+        by_size = sorted(self.fields.items(), key=lambda item: item[1][0])
+        return {name.partition(".")[0]: w for name, (w, _) in by_size}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Scaling":
+        parts = {name: dict(record[name]) for name in ("fields", "before_transforms", "terms", "unknowns")}
+        return cls(**parts, trivial=float(record.get("trivial", 1.0)))
 
 
 class Affine(NamedTuple):

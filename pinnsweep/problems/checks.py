@@ -14,10 +14,12 @@ from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.scope import NumpyScope, Orders
 from pinnsweep.problems.terms import Term
 
-_POINTS = 48
+_POINTS, _DENSE_POINTS = 48, 4096
 _TRIAL_SIZES = np.array([0.5, -0.5, 1e-9, 1e-4, 3.0, 700.0, 1e5, 1e9])[:, None]
 _STENCIL, _STEP = 7, 4e-3  # points along each differentiated axis, and their spacing as a share of the region
 _TOLERANCE = 1e-3
+
+UNDRIVEN = "nothing drives the fields, so zero solves every equation and condition"
 
 
 def require_initial_conditions(formulation: Formulation) -> None:
@@ -73,6 +75,28 @@ def _require_finite_residuals(formulation: Formulation, case: Case) -> None:
         if not is_ever_finite.all():
             at = describe_point(formulation.problem.domain, points[:, is_ever_finite.argmin()])
             raise InputError(f"the residual of '{term.name}' is not finite at {at}, whatever the fields are")
+
+
+def is_solved_by_zero(formulation: Formulation, case: Case) -> bool:
+    """Training then ends at zero, or at some multiple of a mode. A transform may rule that out."""
+    return not formulation.problem.transforms and not any(
+        formulation.evaluate(
+            term,
+            formulation.fixed_points(term, term.count(_DENSE_POINTS, _DENSE_POINTS)),
+            case,
+            dict.fromkeys(term.needs.derivatives, np.zeros((1, 1))),
+        ).any()
+        for term in sorted(formulation.terms, key=lambda term: term.kind == "equation")
+    )
+
+
+def advice_on_zero(formulation: Formulation) -> str:
+    problem = formulation.problem
+    field, (axis, (low, high)) = problem.fields[0], next(iter(problem.domain.items()))
+    return (
+        f"{UNDRIVEN}. Add a source, observations, or a condition that fixes their size, "
+        f"such as {field} - 1 at {axis} = {(low + high) / 2:g}"
+    )
 
 
 def exact_mismatches(formulation: Formulation, case: Case) -> Iterator[tuple[Term, float, bool]]:

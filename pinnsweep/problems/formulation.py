@@ -1,5 +1,6 @@
 """A problem and its evidence, analysed: the loss terms, what each needs, and the settings that follow."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pinnsweep.errors import InputError, user_code
+from pinnsweep.geometry.box import Box
 from pinnsweep.geometry.domain import describe_point
 from pinnsweep.geometry.place import Place, scoring_grid
 from pinnsweep.problems.assembly import Assembly
@@ -36,6 +38,11 @@ class Case:
         return cls(
             tuple(constants_of(config).items()), noise, 0 if not noise else seed if data_seed == AUTO else data_seed
         )
+
+    def eased(self, config: Config, share: float) -> "Case":
+        """A `share` of the way to the easier constants that the config's continuation starts from."""
+        constants = tuple((name, value * config.get(f"ease.{name}", 1.0) ** share) for name, value in self.constants)
+        return dataclasses.replace(self, constants=constants)
 
     @property
     def label(self) -> str:
@@ -161,6 +168,20 @@ class Formulation:
                 if len(rows):
                     yield Term(name, "data", rule, needs, (region,), rows=tuple(measured[rows]))
 
+    def _can_march(self) -> bool:
+        """Whether the past alone decides the future, so that time can be solved a window at a time."""
+        problem, domain = self.problem, self.problem.domain
+        if not domain.time or domain.time in problem.periodicities or problem.unknowns or self.evidence.observations:
+            return False
+        axis, (start, _) = domain.time_axis, domain.times
+        instants = {part.bounds[axis][0] for term in self.terms for part in term.place.parts if not part.extents[axis]}
+        equations = [term for term in self.terms if term.kind == "equation"]
+        return (
+            instants <= {start}
+            and all(isinstance(own, Box) and own.bounds[axis] == domain.times for own in problem.regions.values())
+            and any(orders[axis] for term in equations for *_, orders in term.needs.derivatives)
+        )
+
     def _catalog(self) -> Catalog:
         problem, terms = self.problem, self.terms
         named = (f"{term.name}.{component}" for term in terms for component in term.needs.components if component)
@@ -175,10 +196,14 @@ class Formulation:
                 **{f"{kind}_<field>": dict.fromkeys([*problem.fields, *local]) for kind in "wb"},
                 "weight_<term>": dict.fromkeys([*self.term_names, *named]),
                 "points_<term>": {term.name: term.count(1000, 100) for term in terms if not term.rows},
+                "fourier.<coordinate>": dict.fromkeys(problem.domain),
                 "const.<name>": problem.constants,
+                "ease.<name>": dict.fromkeys(problem.constants),
                 "guess.<unknown>": {name: unknown.guess for name, unknown in problem.unknowns.items()},
             },
             features={
+                "an initial value problem": self._can_march(),
+                "a periodic coordinate": bool(self.outline.periodic),
                 "regions": any(problem.regions),
                 "unknowns": bool(problem.unknowns),
                 "transforms": bool(problem.transforms),

@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pinnsweep.errors import InputError, located
 from pinnsweep.geometry.base import Geometry
 from pinnsweep.geometry.domain import Domain
-from pinnsweep.problems.problem import Problem
+from pinnsweep.problems.problem import Problem, spelt_derivative
 from pinnsweep.problems.scope import Orders, Scope
 from pinnsweep.problems.unknown import Unknown
 from pinnsweep.symbolic.calculus import pull_back
@@ -27,6 +27,7 @@ class Outline:
     unknowns: Mapping[str, Unknown]
     transforms: Mapping[str, Program]
     observables: Mapping[str, Program | None]  # None where only the problem's own code can evaluate it
+    periodic: Sequence[str] = ()  # the coordinates along which every field repeats smoothly
 
     @property
     def regions(self) -> dict[str, Geometry]:
@@ -47,7 +48,14 @@ class Outline:
             unknowns={name: Unknown(**each) for name, each in record["unknowns"].items()},
             transforms=programs("transforms"),
             observables=programs("observables"),
+            periodic=tuple(record.get("periodic", ())),
         )
+
+    def derivative(self, name: str) -> tuple[str, Orders] | None:
+        return spelt_derivative(name, self.fields, self.domain)
+
+    def during(self, start: float, end: float) -> "Outline":
+        return dataclasses.replace(self, domain=self.domain.during(start, end))
 
     def transformed(self, field: str, orders: Orders) -> Program:
         """A derivative of a transformed field, in terms of the network's."""
@@ -98,4 +106,12 @@ def outline_of(problem: Problem, quantities: Mapping[str, list[str]]) -> Outline
             observables[name] = _traced(problem, function)
         except Exception:  # analysing it has already refused what is wrong with it
             continue
-    return Outline(problem.domain, problem.fields, quantities, problem.unknowns, transforms, observables)
+    periodic = tuple(name for name in problem.domain if _repeats_smoothly(problem, name))
+    return Outline(problem.domain, problem.fields, quantities, problem.unknowns, transforms, observables, periodic)
+
+
+def _repeats_smoothly(problem: Problem, coordinate: str) -> bool:
+    """If the join names what must match, other fields or derivatives may jump there."""
+    axis, extent = problem.domain.axis(coordinate), problem.domain[coordinate]
+    spans_it = all(shape.bounds[axis] == extent for shape in problem.regions.values())
+    return problem.periodicities.get(coordinate) == () and spans_it

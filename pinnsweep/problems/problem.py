@@ -125,11 +125,7 @@ class Problem:
         return [*self.domain, *self.fields, *parameters, *self.data_functions, *self.observables]
 
     def derivative(self, name: str) -> tuple[str, tuple[int, ...]] | None:
-        """The field and the order in each coordinate, if `name` spells a field or one of its derivatives."""
-        field, _, letters = (name, "", "") if name in self.fields else name.rpartition("_")
-        if field in self.fields and set(letters) <= set(self.domain) and not name.endswith(f"{field}_"):
-            return field, tuple(letters.count(coordinate) for coordinate in self.domain)
-        return None
+        return spelt_derivative(name, self.fields, self.domain)
 
     def spell(self, field: str, orders: Sequence[int]) -> str:
         return f"{field}_{''.join(axis * order for axis, order in zip(self.domain, orders))}" if any(orders) else field
@@ -220,6 +216,14 @@ def _read_regions(regions: Mapping[str, Any], domain: Mapping[str, Interval], wh
         if shapes[second].within(shapes[first].bounds):
             raise InputError(f"the regions '{first}' and '{second}' overlap")
     return shapes
+
+
+def spelt_derivative(name: str, fields: Sequence[str], domain: Domain) -> tuple[str, tuple[int, ...]] | None:
+    """The field and the order in each coordinate, if `name` spells a field or one of its derivatives."""
+    field, _, letters = (name, "", "") if name in fields else name.rpartition("_")
+    if field in fields and set(letters) <= set(domain) and not name.endswith(f"{field}_"):
+        return field, tuple(letters.count(coordinate) for coordinate in domain)
+    return None
 
 
 def qualified(name: str, region: str, among: Mapping[str, Any]) -> str | None:

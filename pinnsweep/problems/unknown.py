@@ -53,6 +53,11 @@ class Unknown:
             math.log(high - value) if math.isfinite(high) else 0
         )
 
+    def inside(self, value: float) -> float:
+        """Rounding may have put a trained value on a bound."""
+        low, high = self.limits
+        return min(max(value, math.nextafter(low, high)), math.nextafter(high, low))
+
     def from_free(self, free: Any) -> Any:
         """The inverse, on a tensor."""
         low, high = self._ends()

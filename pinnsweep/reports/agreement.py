@@ -11,7 +11,7 @@ from pinnsweep.store.ledger import MOST_CASES_SHOWN
 from pinnsweep.store.ranking import ConfigScore
 
 _MOST_SEEDS, _POINTS = 16, 1024
-_TOLERANCE, _UNSOLVED = 0.1, 0.1
+_TOLERANCE = 0.1
 
 
 def disagreement(selection: Selection, score: ConfigScore) -> dict[str, float]:
@@ -48,11 +48,5 @@ def warnings_about(selection: Selection) -> Iterator[str]:
         unknowns = selection.sweep.outline.unknowns
         if free := [name for name in unknowns if any(run.metrics.get(f"ci_{name}") == np.inf for run in best.results)]:
             yield f"the observations{where} do not determine {', '.join(free)}: other values fit them equally well"
-        val_loss = min((run.metrics["val_loss"] for run in best.results if run.status == "finished"), default=0)
-        if val_loss > _UNSOLVED and "l2" not in selection.sweep.metrics:
-            yield (
-                f"the best config{where} has a val_loss of {val_loss:.2g}, where 1 is as bad as a guess; "
-                "it has not converged, or the solution is singular somewhere"
-            )
         if best.failed:
             yield f"the best config{where} lost {best.failed} of its {len(best.results)} seeds"

@@ -12,6 +12,7 @@ from pinnsweep.reports.agreement import warnings_about
 from pinnsweep.reports.estimates import estimates
 from pinnsweep.reports.formats import FORMATS, for_reading
 from pinnsweep.reports.selection import Selection
+from pinnsweep.reports.verdicts import is_solved, verdict
 from pinnsweep.store.ledger import MOST_CASES_SHOWN
 
 _BEST_ROWS = 30
@@ -74,6 +75,8 @@ def write_report(selection: Selection, folder: Path, for_print: bool = True, wit
         tables={title: table for title, table in shown.items() if table is not None and len(table)},
         figures=figures,
         warnings=warnings,
+        verdict=verdict(selection),
+        is_solved=is_solved(selection),
         cell=for_reading,
     )
     (folder / "report.html").write_text(page, encoding="utf-8")

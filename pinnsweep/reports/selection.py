@@ -60,9 +60,18 @@ class Selection:
         return any(Trait.VARIANTS in stage.traits for stage in self.stages)
 
     @property
+    def names_variants(self) -> bool:
+        return self.has_variants or any(Trait.ATTEMPTS in stage.traits for stage in self.stages)
+
+    @property
+    def has_estimates(self) -> bool:
+        return any(result.estimate for result in self.results)
+
+    @property
     def headline_metrics(self) -> list[str]:
         errors = [name for name in self.sweep.metrics if name.removeprefix("max_err_") in self.sweep.outline.fields]
-        return list(dict.fromkeys([self.objective, "loss", *errors]))
+        logged = self.objective if self.objective in self.sweep.metrics else "val_loss"  # an estimate has no history
+        return list(dict.fromkeys([logged, "loss", *errors]))
 
     def case_of(self, config: Config) -> dict[str, float]:
         return {name: config[name] for name in self.sweep.cases if name in self.varied}

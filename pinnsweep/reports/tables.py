@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pinnsweep.models.base import network_for
+from pinnsweep.models.estimate import ERROR_ESTIMATE, estimate_names
 from pinnsweep.reports.selection import Selection
 from pinnsweep.settings import sortable, values_of
 from pinnsweep.store.ledger import Result
@@ -20,9 +21,11 @@ def best(selection: Selection, top: int | None = None) -> pd.DataFrame:
     columns["failed"] = [row.failed for row in rows]
     columns[f"{selection.objective}_mean"] = [row.mean for row in rows]
     columns[f"{selection.objective}_std"] = [row.deviation for row in rows]
+    if selection.has_estimates:
+        columns[ERROR_ESTIMATE] = [row.error_estimate for row in rows]
     if len(selection.stages) > 1:
         columns["stage"] = [",".join(dict.fromkeys(s for each in row.results for s in each.stages)) for row in rows]
-    if selection.has_variants:
+    if selection.names_variants:
         columns["variant"] = [next((each.variant for each in row.results if each.variant), "") for row in rows]
     if any(score.status != "finished" for case in selection.cases for score in case):
         columns["status"] = [row.status for row in rows]
@@ -31,8 +34,9 @@ def best(selection: Selection, top: int | None = None) -> pd.DataFrame:
 
 def runs(selection: Selection, top: int | None = None) -> pd.DataFrame:
     results = _ranked_runs(selection, top)
-    columns = _identity(selection, results)
-    columns |= {name: [result.metrics.get(name, np.nan) for result in results] for name in selection.sweep.metrics}
+    columns, estimates = _identity(selection, results), estimate_names(selection.sweep.outline.fields)
+    metrics = [*selection.sweep.metrics, *(estimates if selection.has_estimates else ())]
+    columns |= {name: [result.metrics.get(name, np.nan) for result in results] for name in metrics}
     columns["parameters"] = _parameter_counts(selection, results)
     columns["epoch"] = [result.epoch for result in results]
     columns["seconds"] = [result.seconds for result in results]
@@ -63,7 +67,8 @@ def _ranked_runs(selection: Selection, top: int | None) -> list[Result]:
         value = result.metrics.get(selection.objective, np.nan)
         is_lost = result.status in ("diverged", "failed") or not np.isfinite(value)
         undone = 0 if result.status == "finished" else 1 / (1 + result.epoch)
-        return (True, 0, 0) if is_lost else (False, undone, value)
+        badness = result.estimate.badness if result.estimate and selection.sweep.ranks_by_estimate else (np.inf,)
+        return (True,) if is_lost else (False, undone, badness, value)
 
     cases: dict[tuple[Any, ...], list[Result]] = {}
     for result in selection.results:
@@ -77,6 +82,6 @@ def _identity(selection: Selection, results: Sequence[Result]) -> dict[str, list
         "stage": [",".join(result.stages) for result in results],
         "seed": [result.run.seed for result in results],
         "status": [result.status for result in results],
-        **({"variant": [result.variant for result in results]} if selection.has_variants else {}),
+        **({"variant": [result.variant for result in results]} if selection.names_variants else {}),
         **{name: [result.run.config[name] for result in results] for name in selection.varied},
     }

@@ -15,14 +15,17 @@ from pinnsweep.errors import InputError, SweepError, located
 from pinnsweep.executors.base import State
 from pinnsweep.problems.formulation import Case
 from pinnsweep.scheduling.cases import Cases
+from pinnsweep.scheduling.estimating import estimate_runs
 from pinnsweep.scheduling.messages import Failed, Job, Pool, Report, Started
 from pinnsweep.scheduling.packing import Packer, PendingPack
 from pinnsweep.scheduling.progress import Display
 from pinnsweep.search.stages.base import Search, Stage
 from pinnsweep.search.sweep import Sweep
 from pinnsweep.settings import Config, Run, values_of
-from pinnsweep.store.ledger import Ledger
+from pinnsweep.store.estimates import Estimated
+from pinnsweep.store.ledger import Ledger, Result
 from pinnsweep.store.plans import Request
+from pinnsweep.store.record import Trait
 from pinnsweep.training.descent import GUIDE, needs_guide
 from pinnsweep.training.limits import require_feasible
 from pinnsweep.training.pack import Pack, Segment
@@ -44,9 +47,18 @@ class _Flight:
 
 
 class Driver:
-    def __init__(self, sweep: Sweep, ledger: Ledger, pool: Pool, display: Display, deadline: float = math.inf) -> None:
-        """Training stops at `deadline`, by the monotonic clock."""
+    def __init__(
+        self,
+        sweep: Sweep,
+        ledger: Ledger,
+        pool: Pool,
+        display: Display,
+        deadline: float = math.inf,
+        attempt_seconds: float = math.inf,
+    ) -> None:
+        """Training stops at `deadline`, by the monotonic clock, or when an `auto` stage has had its seconds."""
         self._sweep, self._ledger, self._pool, self._display, self._deadline = sweep, ledger, pool, display, deadline
+        self._attempt_seconds, self._is_estimating = attempt_seconds, False
         self._packer, self._cases = Packer(sweep.formulation), Cases(sweep, ledger, display)
         self._flights: dict[int, _Flight] = {}
         self._jobs, self._has_workers, self._later_flops = 0, False, 0.0
@@ -56,12 +68,14 @@ class Driver:
 
     def run(self) -> bool:
         """Returns whether it reached the end before the deadline."""
-        stages, flops = self._sweep.stages, self._packer.flops
+        stages, flops, deadline = self._sweep.stages, self._packer.flops, self._deadline
         planned = [
             sum(runs * flops(config, *stretch) for config, runs, *stretch in stage.workload()) for stage in stages
         ]
         try:
             for position, stage in enumerate(stages):
+                own = time.monotonic() + self._attempt_seconds if Trait.ATTEMPTS in stage.traits else math.inf
+                self._deadline, self._is_estimating = min(deadline, own), stage.needs_estimates
                 self._run_stage(stage, planned[position], sum(planned[position + 1 :]))
                 self._ledger.plan.complete(stage.name)
         except OutOfTime:
@@ -84,15 +98,26 @@ class Driver:
                     asked[request.run.key] = request.until
             self._queue((request.run, request.until) for request in requests)
             self._later_flops = later + (max(0, planned) if stage.adaptive else 0)
+            self._display.runs = max(self._display.runs, len(self._seen | {each.run.key for each in requests}))
             self._display.expect(stage.name, self._packer.waiting_flops + self._later_flops)
             self._tell_pool()
             self._cases.scaling(Case.of(requests[0].run.config))  # while the workers start
-            self._train()
+            requests = self._train(stage, requests)
+            self._ledger.plan.record(stage.name, position, requests)
             for case in cases:
                 self._cases.scaling(case)  # mends a lost file even if nothing needed training
-            results = [self._ledger.result_at(request) for request in requests]
+            results = list(map(self._result, requests))
             self._display.observe(result.metrics.get(objective, math.nan) for result in results)
             requests, position = self._next_round(stage, search, results), position + 1
+
+    def _result(self, request: Request) -> Result:
+        """A run may have been stored without the estimate that is needed now."""
+        result, chain = self._ledger.result_at(request), self._ledger.segments.chains.get(request.run.key)
+        reached = chain[-1].stop if chain else None
+        if self._is_estimating and not result.estimate and result.status == "finished" and reached == request.until:
+            with self._display.step("Estimating the error"):
+                estimate_runs(self._sweep.formulation, self._ledger, [result])
+        return self._ledger.with_estimate(result)
 
     def _next_round(self, stage: Stage, search: Search, results: Any) -> list[Request]:
         with contextlib.suppress(StopIteration), self._display.step(f"Choosing the runs of the stage {stage.name}"):
@@ -114,7 +139,7 @@ class Driver:
             tip = chain[-1] if (chain := segments.chains.get(run.key)) else None
             if tip is None or (tip.outcome == "paused" and tip.stop < until):
                 task = (run, tip.stop if tip else 0, until, False)
-            elif (tip.stop > until or tip.outcome == "paused") and segments.metrics_at(run.key, until) is None:
+            elif (tip.stop > until or tip.outcome == "paused") and not self._is_known(run, until, tip.stop):
                 task = (run, 0, until, True)  # it passed that epoch without logging
             else:
                 self._count(run.key)
@@ -123,19 +148,32 @@ class Driver:
                 work[run.key] = task
         self._packer.add(work.values())
 
+    def _is_known(self, run: Run, epoch: int, reached: int) -> bool:
+        """An estimate takes weights, and only the latest are kept."""
+        if (metrics := self._ledger.segments.metrics_at(run.key, epoch)) is None:
+            return False
+        return not self._is_estimating or epoch == reached or bool(self._ledger.estimates.find(run.key, epoch, metrics))
+
     def _count(self, key: str) -> None:
         self._seen.add(key)
         self._display.runs_done = len(self._seen)
 
-    def _train(self) -> None:
-        if self._packer and not self._has_workers:
-            with self._display.step("Waiting for the workers"):
+    def _train(self, stage: Stage, requests: list[Request]) -> list[Request]:
+        """Returns those that the stage still wants: some may make the others needless."""
+        stored = -1
+        while self._packer or self._flights:
+            if Trait.ATTEMPTS in stage.traits and stored != (stored := len(self._seen)):
+                done = [request for request in requests if request.run.key in self._seen]
+                if stage.suffice(requests, list(map(self._ledger.result_at, done))):
+                    self._packer.clear()
+                    return done
+            with contextlib.nullcontext() if self._has_workers else self._display.step("Waiting for the workers"):
+                self._dispatch()
+                self._take_event()
                 while not self._has_workers:
                     self._dispatch()
                     self._take_event()
-        while self._packer or self._flights:
-            self._dispatch()
-            self._take_event()
+        return requests
 
     def _take_event(self) -> None:
         if (overdue := time.monotonic() - self._deadline) > _GRACE_SECONDS or (overdue >= 0 and not self._flights):
@@ -175,7 +213,7 @@ class Driver:
         scalings = {case: self._cases.scaling(case) for case in {Case.of(run.config) for run in pending.runs}}
         self._jobs += 1
         self._flights[self._jobs] = _Flight(kind, pending)
-        pack = Pack(tuple(pending.runs), pending.start, pending.stop, state, scalings)
+        pack = Pack(tuple(pending.runs), pending.start, pending.stop, state, scalings, self._is_estimating)
         self._pool.submit(Job(self._jobs, kind, pack, time.time() + self._deadline - time.monotonic()))
 
     def _state(self, pending: PendingPack) -> State | None:
@@ -231,3 +269,10 @@ class Driver:
 
     def _store(self, segments: list[Segment]) -> None:
         self._ledger.segments.append(segments, lambda run: self._sweep.context.fingerprint(run.config))
+        self._ledger.estimates.append(
+            [
+                Estimated(each.run.key, each.stop, each.history["val_loss"][-1], each.estimate)
+                for each in segments
+                if each.estimate
+            ]
+        )

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from pinnsweep.models.windows import has_windows
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.settings import Config, Run, values_of
 from pinnsweep.training.cost import Cost, cost_of
@@ -62,6 +63,9 @@ class Packer:
             self._pending[key].runs.append(run)
         self._round_flops = self.waiting_flops
 
+    def clear(self) -> None:
+        self._pending.clear()
+
     def take(self, kind: str, slots: Mapping[str, int]) -> PendingPack | None:
         """The next pack for a free worker, or None if the work is better left to faster ones."""
         # Long runs go first, and short ones fill the gaps.
@@ -81,6 +85,7 @@ class Packer:
             int(_MOST_RESULT_BYTES / pending.cost.result_bytes),
             self._most_runs.get((kind, pending.shape), _MOST_CPU_RUNS if kind == "cpu" else len(pending.runs)),
         )
+        size = 1 if has_windows(pending.runs[0].config) else size  # each such run takes a course of its own
         runs = deque(pending.runs.popleft() for _ in range(min(max(1, size), len(pending.runs))))
         if not pending.runs:
             del self._pending[key]

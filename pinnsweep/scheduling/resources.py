@@ -15,6 +15,7 @@ from pinnsweep.scheduling.ray.shipping import ship
 from pinnsweep.search.sweep import Sweep
 
 _PRIVATE_RAY = "local"  # as an address: a private Ray, however small the job
+_ASSUMED_CLUSTER = 16  # cores
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Resources:
     def memory(self) -> float:
         """For one run. That of a cluster's nodes is not known yet."""
         return math.inf if self.is_cluster else usable_memory()
+
+    @property
+    def workers(self) -> int:
+        """Before Ray can tell."""
+        return max(1, (_ASSUMED_CLUSTER if self.is_cluster else usable_cores()) if self.cpus is None else self.cpus)
 
     def shipment(self, sweep: Sweep) -> bytes:
         """Made for a small job too, so that a problem which works there will work on Ray."""

@@ -12,6 +12,7 @@ import psutil
 
 from pinnsweep.allowance import usable_cores, usable_memory
 from pinnsweep.errors import InputError, describe_failure, raised_in_user_code
+from pinnsweep.models.windows import has_windows
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.scheduling.messages import Event, Failed, Job, Report, Started
 from pinnsweep.training.trainer import Trainer
@@ -37,7 +38,7 @@ class Worker:
     def libraries(self, job: Job) -> list[str]:
         """Those with threads of their own that the job may load."""
         config = job.pack.runs[0].config
-        return ["scipy.linalg", *(["torch"] if config["executor"] == "torch" else [])]
+        return ["scipy.linalg", *(["torch"] if config["executor"] == "torch" or has_windows(config) else [])]
 
     def work(self, job: Job) -> Iterator[Event]:
         yield Started(job.number, self._description, self._memory)

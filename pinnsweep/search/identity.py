@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pinnsweep.models.scaling import Scaling
+from pinnsweep.models.windows import has_windows
 from pinnsweep.problems.fingerprint.description import Describer, Description
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.settings import Run
@@ -90,7 +91,7 @@ def were_trained_with(formulation: Formulation, ledger: Ledger, runs: list[tuple
             return False
         with contextlib.suppress(Damaged):
             for epoch, metrics in logged.items():
-                if metrics and (epoch or not run.parent):
+                if metrics and (epoch or not (run.parent or has_windows(run.config))):
                     weights = segments.weights(run.key) if epoch else None
                     verdicts.append(scores_as_logged(formulation, scaling, run, weights, metrics))
     return bool(verdicts) and all(verdicts)

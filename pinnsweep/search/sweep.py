@@ -11,6 +11,7 @@ from typing import Any
 from pinnsweep.allowance import usable_memory
 from pinnsweep.errors import InputError, located
 from pinnsweep.losses.metrics import metric_names
+from pinnsweep.models.estimate import DEFAULT_TOLERANCE, estimate_names
 from pinnsweep.problems.checks import require_initial_conditions
 from pinnsweep.problems.fingerprint.description import Describer, Description
 from pinnsweep.problems.formulation import Case, Constants, Formulation
@@ -24,15 +25,16 @@ from pinnsweep.search.stages import METHODS
 from pinnsweep.search.stages.base import Context, Stage
 from pinnsweep.search.stages.exhaustive import Single
 from pinnsweep.search.sweepfile import find_sweep_file, parse_yaml_file
-from pinnsweep.settings import Config, values_of
+from pinnsweep.settings import Config, parse_number, values_of
 from pinnsweep.store.folder import Store, parse_sweep_name
 from pinnsweep.store.record import SweepRecord
 from pinnsweep.training.limits import require_feasible
 
 _KEYS = (
     "name", "description", "problem", "observations", "reference", "truth", "files",
-    "objective", "seeds", "settings", "time_limit", "from", "stages",
+    "objective", "seeds", "settings", "tolerance", "time_limit", "from", "stages",
 )  # fmt: skip
+DEFAULT_TIME_LIMIT = 300.0  # seconds, for an `auto` stage
 _STAGE_KEYS = ("method", "name", "seeds", "settings", "from")
 _LIBRARIES = ("pinnsweep", "numpy", "scipy", "torch", "numba", "triton", "ray", "mlflow")
 
@@ -48,6 +50,7 @@ class Sweep:
     sources: Sources
     time_limit: float | None
     peak_bytes: float  # of its largest run
+    ranks_by_estimate: bool
 
     @property
     def formulation(self) -> Formulation:
@@ -71,6 +74,8 @@ class Sweep:
             fixed=context.fixed,
             stages=[stage.record() for stage in self.stages],
             versions={"python": platform.python_version()} | {name: _version(name) for name in _LIBRARIES},
+            tolerance=context.tolerance,
+            ranks_by_estimate=self.ranks_by_estimate,
         )
 
     def copies(self) -> dict[str, bytes]:
@@ -91,6 +96,7 @@ def load_sweep(
     overrides: Mapping[str, Any] | None = None,
     store: Store | None = None,
     memory: float | None = None,
+    workers: int = 1,
 ) -> Sweep:
     """`memory` is what a worker has, if it is not this machine's."""
     file = None if isinstance(source, Mapping) else find_sweep_file(source)
@@ -108,7 +114,8 @@ def load_sweep(
             metrics = metric_names(formulation)
         catalog = formulation.catalog
         parsers: dict[str, Any] = {"name": parse_sweep_name, "seeds": section.seeds, "time_limit": section.duration}
-        parsers["objective"] = section.one_of("metric", metrics)
+        parsers["objective"] = section.one_of("metric", [*metrics, *estimate_names(formulation.outline.fields)])
+        parsers["tolerance"] = lambda value: parse_number(value, float, (1e-15, 1))
         own = {key: fields.get(key, parse, None) for key, parse in parsers.items()}
         settings = fields.get("settings", lambda value: section.settings(catalog, value), {})
     with located("--set"):
@@ -122,9 +129,8 @@ def load_sweep(
         complete = catalog.defaults() | settings | fixed
         sources.when_called += fields.get("files", lambda patterns: _files(patterns, folder), [])
         seeds, stated = own["seeds"] or [0], {*settings, *fixed}
-        context = Context(
-            formulation, objective, complete, seeds, fixed, stated, "seeds" in given, store, memory or usable_memory()
-        )
+        limits = memory or usable_memory(), own["tolerance"] or DEFAULT_TOLERANCE, workers
+        context = Context(formulation, objective, complete, seeds, fixed, stated, "seeds" in given, store, *limits)
         shared = {"from": fields.get("from", section.text)} if "from" in fields else {}
         stages, peak_bytes = _stages(fields.get("stages", _list, []), shared, context)
         cases = [Case(each) for each in dict.fromkeys(each for stage in stages for each in stage.constants)]
@@ -136,7 +142,9 @@ def load_sweep(
     for case, description in zip(cases, descriptions.values()):
         fingerprint = identifier.fingerprint(case, description) if identifier else description.fingerprint
         context.fingerprints[case.constants] = fingerprint
-    return Sweep(name, loaded, context, stages, file, descriptions, sources, own["time_limit"], peak_bytes)
+    # An `auto` stage picks without the reference, so that its winner is the run that it vouches for.
+    by_estimate = not own["objective"] and (objective == "val_loss" or any(each.needs_estimates for each in stages))
+    return Sweep(name, loaded, context, stages, file, descriptions, sources, own["time_limit"], peak_bytes, by_estimate)
 
 
 def _list(value: Any) -> list[Any]:
@@ -173,8 +181,10 @@ def _stages(entries: list[Any], shared: Mapping[str, Any], context: Context) -> 
             stages[name] = kind(name, fields, context, list(stages.values()))
             peaks.append(_check(stages[name]))
     if not stages:
-        stages["single"] = Single("single", Section(shared, _STAGE_KEYS), context, [])
-        peaks.append(_check(stages["single"]))
+        fixes_training = "from" in shared or any(map(context.catalog.concerns_training, context.stated))
+        name, kind = ("single", Single) if fixes_training else ("auto", METHODS["auto"])
+        stages[name] = kind(name, Section(shared, _STAGE_KEYS), context, [])
+        peaks.append(_check(stages[name]))
     if (runs := sum(stage.runs for stage in stages.values())) > MOST_RUNS:
         raise InputError(f"the sweep has {runs:,} runs; the limit is {MOST_RUNS:,}")
     return list(stages.values()), max(peaks)

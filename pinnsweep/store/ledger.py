@@ -10,18 +10,20 @@ import numpy as np
 import pyarrow as pa
 
 from pinnsweep.errors import InputError, unknown_name
+from pinnsweep.models.estimate import ErrorEstimate
 from pinnsweep.models.model import Model
 from pinnsweep.models.scaling import Scaling
 from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.problems.formulation import Case
 from pinnsweep.settings import Config, Run
+from pinnsweep.store.estimates import EstimateLog
 from pinnsweep.store.files import Damaged, read_json, read_table, write_json, write_table
 from pinnsweep.store.keys import digest
 from pinnsweep.store.plans import Plan, Request
 from pinnsweep.store.record import SweepRecord
 from pinnsweep.store.segments import SegmentLog
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MOST_CASES_SHOWN = 12  # in a report, and so the most that need their reference kept
 STATUSES = ("finished", "diverged", "pruned", "failed", "unfinished")
 
@@ -49,6 +51,7 @@ class Result:
     reason: str
     seconds: float
     ancestry: tuple[Config, ...] = ()
+    estimate: ErrorEstimate | None = None  # its numbers are among the metrics too
 
 
 class Ledger:
@@ -56,6 +59,7 @@ class Ledger:
         self.folder = folder
         self._format = self._known_format()
         self.segments = SegmentLog(folder, verify)
+        self.estimates = EstimateLog(folder)
         self._plan: Plan | None = None
 
     @property
@@ -110,7 +114,7 @@ class Ledger:
     def scaling(self, plan: Plan, case: Case) -> Scaling | None:
         return read_json(
             self._scaling_file(plan, case),
-            lambda record: Scaling(*(dict(record[part.name]) for part in dataclasses.fields(Scaling))),
+            Scaling.from_record,
         )
 
     def keep_reference(self, case: Case, values: Mapping[str, np.ndarray]) -> None:
@@ -147,7 +151,8 @@ class Ledger:
         for planned in planned_runs(self.plan, stages).values():
             result = self.result(planned)
             if result.epoch > planned.until and (metrics := self.segments.metrics_at(planned.run.key, planned.until)):
-                result = dataclasses.replace(result, status="pruned", epoch=planned.until, metrics=metrics)
+                earlier = dataclasses.replace(result, status="pruned", epoch=planned.until, metrics=metrics)
+                result = self.with_estimate(earlier)
             results.append(result)
         return results
 
@@ -160,8 +165,16 @@ class Ledger:
             reason = failure.reason if failure else "its config fell behind" if planned.passed_over else ""
         epoch, seconds = chain[-1].stop if chain else 0, sum(entry.seconds for entry in chain)
         metrics = self.segments.metrics(key)
-        return Result(
-            planned.run, planned.stages, planned.variant, status, epoch, metrics, reason, seconds, planned.ancestry
+        run, stages, variant, ancestry = planned.run, planned.stages, planned.variant, planned.ancestry
+        return self.with_estimate(Result(run, stages, variant, status, epoch, metrics, reason, seconds, ancestry))
+
+    def with_estimate(self, result: Result) -> Result:
+        """With the one that is stored for its epoch, if any."""
+        estimate = self.estimates.find(result.run.key, result.epoch, result.metrics)
+        if estimate is None and result.estimate is None:
+            return result
+        return dataclasses.replace(
+            result, estimate=estimate, metrics={**result.metrics, **(estimate.metrics if estimate else {})}
         )
 
     def result_at(self, request: Request) -> Result:
@@ -171,13 +184,16 @@ class Ledger:
             return now
         metrics = self.segments.metrics_at(request.run.key, request.until)
         status = "finished" if metrics else "unfinished"
-        return Result(request.run, [], request.variant, status, request.until, metrics or {}, "", now.seconds)
+        return self.with_estimate(
+            Result(request.run, [], request.variant, status, request.until, metrics or {}, "", now.seconds)
+        )
 
     def model(self, run: Run) -> Model:
         scaling = self.scaling(self.plan, Case.of(run.config))
         if scaling is None:
             raise Damaged(self._scaling_file(self.plan, Case.of(run.config)))
-        return Model(self.plan.sweep.outline, run.config, scaling, self.segments.weights(run.key))
+        sweep, estimate = self.plan.sweep, self.result(PlannedRun(run, [], "", False)).estimate
+        return Model(sweep.outline, run.config, scaling, self.segments.weights(run.key), estimate, sweep.tolerance)
 
     def _known_format(self) -> int:
         """0 for a sweep that has none yet."""

@@ -22,6 +22,7 @@ class ConfigScore:
     values: list[float]  # the objective of each seed that has a usable one
     failed: int
     passed_over: int = 0  # by this many replicate stages
+    by_estimate: bool = False  # whether error estimates go before the objective
 
     @property
     def mean(self) -> float:
@@ -32,6 +33,12 @@ class ConfigScore:
         if len(self.values) < 2:
             return math.nan
         return math.dist(self.values, [self.mean] * len(self.values)) / math.sqrt(len(self.values) - 1)
+
+    @property
+    def error_estimate(self) -> float:
+        """The mean of the seeds that have one."""
+        known = [result.estimate.worst for result in self.results if result.estimate]
+        return math.fsum(known) / len(known) if known else math.nan
 
     @property
     def status(self) -> str:
@@ -47,11 +54,17 @@ class ConfigScore:
             undone,
             self.passed_over,
             self.failed / len(self.results),
+            self._badness(self.results),
             self.mean if self.values else 0,
         )
 
     def best_run(self, objective: str) -> Result:
-        return next(each for each in self.results if each.metrics.get(objective) == min(self.values))
+        usable = (each for each in self.results if each.metrics.get(objective) in self.values)
+        return min(usable, key=lambda each: (self._badness([each]), each.metrics[objective]))
+
+    def _badness(self, results: Sequence[Result]) -> tuple[float, ...]:
+        known = [result.estimate.badness for result in results if result.estimate and self.by_estimate]
+        return tuple(math.fsum(each) / len(known) for each in zip(*known)) or (math.inf,)
 
 
 def _by_identity(results: Iterable[Result]) -> list[list[Result]]:
@@ -85,7 +98,9 @@ def rank(results: Iterable[Result], objective: str, case_names: Sequence[str]) -
     return _by_case(config_scores(results, objective), case_names)
 
 
-def rank_sweep(ledger: Ledger, stages: Sequence[str] | None = None, as_asked: bool = False) -> list[list[ConfigScore]]:
+def rank_sweep(
+    ledger: Ledger, stages: Sequence[str] | None = None, as_asked: bool = False, by_estimate: bool = True
+) -> list[list[ConfigScore]]:
     """As `rank`, over some stages or all; `as_asked` takes each run only as far as those stages did.
 
     A config is judged by the seeds of the last replicate stage that took it, and of later stages. It goes before
@@ -95,13 +110,17 @@ def rank_sweep(ledger: Ledger, stages: Sequence[str] | None = None, as_asked: bo
     chosen = [stage for stage in sweep.stages if stages is None or stage.name in stages]
     position = {stage.name: index for index, stage in enumerate(chosen)}
     replicates = {position[each.name] for each in chosen if Trait.FRESH_SEEDS in each.traits and each.name in done}
+    # Leaders get their estimates when the sweep ends. Those must not sway a stage that is replayed afterwards.
+    by_estimate &= sweep.ranks_by_estimate and (not as_asked or all(Trait.ATTEMPTS in each.traits for each in chosen))
     everything = []
     for results in _by_identity((ledger.results_as_asked if as_asked else ledger.results)(position)):
         used_in = {position[stage] for result in results for stage in result.stages}
         judged_from = max(used_in & replicates, default=0)
         fresh = [result for result in results if position[result.stages[0]] >= judged_from]
         passed_over = sum(replicate > max(used_in) for replicate in replicates)
-        everything.append(replace(_config_score(fresh, sweep.objective), passed_over=passed_over))
+        everything.append(
+            replace(_config_score(fresh, sweep.objective), passed_over=passed_over, by_estimate=by_estimate)
+        )
     return _by_case(everything, sweep.cases)
 
 

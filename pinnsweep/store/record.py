@@ -1,11 +1,11 @@
 """A sweep, resolved, as `plan.json` keeps it."""
 
-import dataclasses
 import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pinnsweep.models.estimate import DEFAULT_TOLERANCE
 from pinnsweep.problems.formulation import Case, Constants
 from pinnsweep.problems.outline import Outline
 from pinnsweep.settings import Config
@@ -18,6 +18,7 @@ class Trait(enum.StrEnum):
     FRESH_SEEDS = "fresh seeds"  # by which earlier configs are judged again
     VARIANTS = "variants"  # which are named, the first being the baseline
     GENERATIONS = "generations"  # of forward runs, whose fittest gives the unknowns
+    ATTEMPTS = "attempts"  # to meet the tolerance, each named after its remedy and given an error estimate
 
 
 _TRAITS_IN_FORMAT_1 = {
@@ -71,6 +72,8 @@ class SweepRecord:
     fixed: Config
     stages: Sequence[StageRecord]
     versions: Mapping[str, str | None]
+    tolerance: float = DEFAULT_TOLERANCE
+    ranks_by_estimate: bool = False  # whether that decides among the runs that have one, and not the objective
 
     def fingerprint_of(self, case: Case) -> str:
         return self.other_fingerprints.get(case.constants, self.fingerprint)
@@ -88,4 +91,4 @@ class SweepRecord:
         others = {tuple(constants.items()): own for constants, own in dict(stored).get("fingerprints", ())}
         stages = list(map(StageRecord.from_json, stored["stages"]))
         parsed = {"other_fingerprints": others, "outline": Outline.from_record(stored["frame"]), "stages": stages}
-        return cls(**{field.name: {**stored, **parsed}[field.name] for field in dataclasses.fields(cls)})
+        return cls(**{name: value for name, value in {**stored, **parsed}.items() if name in cls.__dataclass_fields__})

@@ -11,7 +11,7 @@ from typing import Any
 from pinnsweep.problems.fingerprint.description import file_digest
 from pinnsweep.store.files import read_json
 from pinnsweep.store.keys import digest
-from pinnsweep.store.ledger import Ledger
+from pinnsweep.store.ledger import Ledger, Result
 
 _FOLDER, _INDEX = "summary", "summary.json"
 
@@ -61,6 +61,10 @@ def new_summary(ledger: Ledger, index: dict[str, Any]) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def _estimated(result: Result) -> list[float]:
+    return [result.estimate.worst] if result.estimate else []
+
+
 def _version(ledger: Ledger, has_figures: bool) -> str:
-    results = [(each.run.key, each.status, each.epoch, each.seconds) for each in ledger.results()]
+    results = [(each.run.key, each.status, each.epoch, each.seconds, *_estimated(each)) for each in ledger.results()]
     return digest([ledger.plan.folder.name, results, has_figures])

@@ -38,7 +38,7 @@ _RUNS_BEFORE_STATISTICS = 50
 @dataclass
 class _Copy:
     run_id: str
-    mark: str = ""  # the last epoch copied, the status and the stages
+    mark: str = ""  # the last epoch copied, the status, any error estimate, and the stages
     status: str = "RUNNING"
     deleted: bool = False
     is_ours: bool = True
@@ -87,7 +87,8 @@ class RunCopier:
 
     def _copy(self, result: Result, plan: Plan, varied: Sequence[str]) -> None:
         segments, run, stages = self._ledger.segments, result.run, ",".join(result.stages)
-        mark, status = f"{result.epoch} {result.status} {stages}"[:LONGEST_TEXT], _STATUS[result.status]
+        estimated = f"{result.estimate.worst:.6g} " if result.estimate else ""
+        mark, status = f"{result.epoch} {result.status} {estimated}{stages}"[:LONGEST_TEXT], _STATUS[result.status]
         copy = self._copies.get(run.key)
         if copy and self._is_superseded(copy, result):
             self._tracker.delete_run(copy.run_id)
@@ -112,7 +113,12 @@ class RunCopier:
         tags = {name: value[:LONGEST_TEXT] for name, value in tags.items() if value or name in copy.tags} | {
             COPIED_TAG: mark
         }
-        self._tracker.log(copy.run_id, _points(segments.history(run.key, copy.epoch)), params, tags)
+        points = _points(segments.history(run.key, copy.epoch))
+        for name, value in result.estimate.metrics.items() if result.estimate else ():
+            # Of two estimates at one epoch, MLflow shows that with the later time.
+            stamp = int(1000 * (tip.written_at + result.estimate.seconds))  # type: ignore[union-attr]
+            points.append(Point(mlflow_name(name), value, stamp, result.epoch))
+        self._tracker.log(copy.run_id, points, params, tags)
         if status != copy.status:
             self._tracker.end_run(copy.run_id, status, int(1000 * tip.written_at))
         copy.mark, copy.status, copy.loss, copy.tags = mark, status, math.nan, frozenset(tags)

@@ -8,8 +8,9 @@ from pinnsweep.losses.groups import training_groups
 from pinnsweep.models.base import network_for
 from pinnsweep.optimisers.base import Workload, finish_of, first_order_of, resampling
 from pinnsweep.problems.formulation import Formulation
-from pinnsweep.settings import Config, dtype_of
+from pinnsweep.settings import AUTO, Config, dtype_of
 
+_TYPICAL_PASSES = 20  # over all of a run's `auto` windows
 _SCORED_POINTS = 16_000
 _TILE_ROW_BYTES = 3000  # of the CPU kernels, for each neuron and batch
 _PYTHON_FLOPS = 2e7  # what a finish's Python overhead could have computed in an iteration
@@ -48,13 +49,14 @@ def cost_of(formulation: Formulation, config: Config) -> Cost:
     result_bytes = number_bytes * (network.size + optimiser.numbers(work)) + history_bytes
     memory_bytes = 4 * result_bytes + 64 * points * (network.inputs + network.outputs)
     tile_bytes = _TILE_ROW_BYTES * network.neurons * (2 * len(groups) + 1)
+    windows = _TYPICAL_PASSES if config.get("windows") == AUTO else config.get("windows", 1)
     return Cost(
         work=work,
         epochs=config["epochs"],
-        epoch_flops=optimiser.flops(work) + log_flops / config["log_every"],
-        finish_flops=_PYTHON_FLOPS + (finish.flops(work) if finish else 0),
+        epoch_flops=windows * (optimiser.flops(work) + log_flops / config["log_every"]),
+        finish_flops=windows * (_PYTHON_FLOPS + (finish.flops(work) if finish else 0)),
         log_flops=log_flops,
-        weight_bytes=number_bytes * network.size,
+        weight_bytes=windows * number_bytes * network.size,
         result_bytes=result_bytes,
         memory_bytes=memory_bytes,
         peak_bytes=memory_bytes + 4 * result_bytes + tile_bytes + 8 * (finish.numbers(work) if finish else 0),

@@ -12,7 +12,7 @@ from pinnsweep.losses.metrics import Scorer
 from pinnsweep.losses.points import TrainingPoints
 from pinnsweep.models.base import network_for
 from pinnsweep.optimisers.base import first_order_of, resampling
-from pinnsweep.settings import Config, dtype_of
+from pinnsweep.settings import Config, dtype_of, is_eased
 from pinnsweep.training.journal import Journal
 from pinnsweep.training.pack import Pack
 
@@ -30,7 +30,10 @@ def needs_guide(config: Config, epoch: int) -> bool:
 class Descent:
     def __init__(self, maker: BatchMaker, pack: Pack, device: str, journal: Journal) -> None:
         self._runs, self._config, self._journal = pack.runs, (config := pack.runs[0].config), journal
-        self._scorer, self._points = Scorer(maker, pack.runs), TrainingPoints(maker, pack.runs, device)
+        self._scorer, self._points = (
+            Scorer(maker, pack.runs),
+            TrainingPoints(maker, pack.runs, device, is_eased(config)),
+        )
         self.optimiser = first_order_of(config)([run.config for run in pack.runs])
         self._resampling = resampling(config, finishing=False)
         self._draw_every = config["resample_every"] if self._resampling != "none" else 2**62

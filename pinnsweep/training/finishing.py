@@ -5,14 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from pinnsweep.diagnosis.intervals import half_widths
+from pinnsweep.diagnosis.misfit import worst_miss
 from pinnsweep.executors.batch import Batch
 from pinnsweep.losses.building import BatchMaker
 from pinnsweep.losses.least_squares import LeastSquares
 from pinnsweep.losses.metrics import Scorer
 from pinnsweep.losses.points import TrainingPoints
 from pinnsweep.models.base import network_for
+from pinnsweep.models.model import Model
 from pinnsweep.optimisers.base import Finish, finish_of, finish_steps, last_epoch, resampling
-from pinnsweep.settings import AUTO, Run
+from pinnsweep.problems.formulation import Case
+from pinnsweep.settings import AUTO, Run, is_eased
 from pinnsweep.training.journal import Journal
 from pinnsweep.training.safeguards import mean_residual_on_new_points, tempered
 
@@ -29,7 +32,7 @@ class Finishing:
         assert self._entry.weights is not None
         self._hold(self._entry.weights.astype(float))
         self._failure, self._resampling = "", resampling(run.config, finishing=True)
-        self._points = TrainingPoints(maker, [run])
+        self._points = TrainingPoints(maker, [run], ease=self._ease)
         self._is_tempered = self._resampling != "none" and run.config["scaling"] == AUTO
         batches, executor = self._draw(self._weights), run.config["executor"]
         self._logged = LeastSquares(self._network, batches, self._scorer.batches, executor)
@@ -50,10 +53,12 @@ class Finishing:
         assert finish
         optimiser = finish()
         iterates, start = self._iterates(optimiser), self._weights
-        judge = mean_residual_on_new_points(self._maker, self._run) if resamples else self._loss.value
+        judge = (
+            mean_residual_on_new_points(self._maker, self._run) if resamples or self._points.ease else self._loss.value
+        )
         guide, best, lowest = start, start, judge(start)
         for position, stop in enumerate(sorted(epoch for epoch in {*logged, *drawn} if epoch > entry.reached)):
-            if position and resamples:
+            if position and (resamples or self._points.ease):
                 self._redraw(guide)
                 iterates = self._iterates(optimiser)
             for _, weights in zip(range(entry.reached, stop), iterates):
@@ -63,7 +68,7 @@ class Finishing:
                     yield
             entry.reached = stop  # even if the optimiser ended early, so that all runs log the same epochs
             guide, verdict = self._weights, judge(self._weights)
-            if verdict < lowest:
+            if verdict < lowest or self._points.ease:
                 best, lowest = guide, verdict
             elif verdict > _SETBACK * lowest or stop == last_epoch(config):
                 # It has hidden an error between its points. The next draw finds that error, and so bars the way.
@@ -74,7 +79,10 @@ class Finishing:
                 self._log(stop)
 
     def add_intervals(self) -> None:
-        """To the last log point."""
+        """To the last log point. They would mean nothing for a fit that misses its observations."""
+        model = Model(self._maker.outline, self._config, self._maker.scaling(self._run), self._weights)
+        if worst_miss(self._maker.formulation, Case.of(self._config, self._run.seed), model):
+            return
         widths = half_widths(self._loss, self._points.groups, self._scorer.batches[-1], self._weights)
         self._entry.points[self._entry.reached][-len(widths) :] = widths
 
@@ -84,7 +92,14 @@ class Finishing:
             return self._points.by_residual(draw, guide[None])
         return self._points.drawn(draw)
 
+    @property
+    def _ease(self) -> float:
+        done = max(0, self._entry.reached - self._config["epochs"]) / max(1, finish_steps(self._config))
+        return max(0.0, 1 - 2 * done) if is_eased(self._config) else 0.0
+
     def _redraw(self, guide: np.ndarray) -> None:
+        if self._points.ease != self._ease:
+            self._points = TrainingPoints(self._maker, [self._run], ease=self._ease)
         self._logged.update(batches := self._draw(guide))
         if self._is_tempered:
             self._loss.update(self._tempered(batches))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pinnsweep.models.estimate import ErrorEstimate
 from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.training.pack import Outcome, Pack, Segment
 
@@ -18,6 +19,7 @@ class Entry:
     reason: str = ""
     weights: np.ndarray | None = None
     state: dict[str, np.ndarray] = field(default_factory=dict)
+    estimate: ErrorEstimate | None = None
 
 
 class Journal:
@@ -54,7 +56,7 @@ class Journal:
         state = entry.state if outcome == "paused" else {}
         segment = Segment(
             run, entry.since, entry.reached, outcome, entry.reason, list(entry.points), dict(zip(self._names, table)),
-            entry.weights, state, seconds, self._device, self.executor,
+            entry.weights, state, seconds, self._device, self.executor, entry.estimate,
         )  # fmt: skip
         entry.since, entry.points = entry.reached, {}
         return segment

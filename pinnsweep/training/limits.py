@@ -3,14 +3,15 @@
 from collections.abc import Callable
 
 from pinnsweep.errors import InputError
-from pinnsweep.optimisers.base import Workload, finish_of
+from pinnsweep.optimisers.base import Workload, finish_of, finish_steps
 from pinnsweep.parts import FINISHES, load_part
 from pinnsweep.problems.formulation import Formulation
-from pinnsweep.settings import Config
+from pinnsweep.settings import Config, is_eased
 from pinnsweep.training.cost import Cost, cost_of
 
 _LARGEST_RECORD = 2**31  # of one run in the ledger: Parquet's limit for a page
 _LONGEST_STEP = 1e15  # operations: hours on a core, within which nothing can be reported or saved
+_FEWEST_EASING_STEPS = 10
 _GIB = 2**30
 
 
@@ -18,6 +19,8 @@ def require_feasible(formulation: Formulation, config: Config, memory: float) ->
     """Returns the bytes that one run needs, which may be at most `memory`."""
     cost = cost_of(formulation, config)
     _require_room_for_finish(config, cost.work)
+    if is_eased(config) and finish_steps(config) < _FEWEST_EASING_STEPS:
+        raise InputError(f"ease: continuation needs a finish of at least {_FEWEST_EASING_STEPS} steps, to end in")
 
     limits: list[tuple[Callable[[Cost], float], float, str]] = [
         (

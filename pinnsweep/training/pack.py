@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from pinnsweep.executors.base import State
+from pinnsweep.models.estimate import ErrorEstimate
 from pinnsweep.models.scaling import Scaling
 from pinnsweep.problems.formulation import Case
 from pinnsweep.settings import Run
@@ -23,6 +24,7 @@ class Pack:
     stop: int
     state: State | None = None  # at `start`, unless that is 0; for runs with a parent, the parent's
     scalings: Mapping[Case, Scaling] = field(default_factory=dict)  # any that it lacks are found by the worker
+    is_estimated: bool = False  # whether each run gets an error estimate at `stop`
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Segment:
     seconds: float = 0.0  # the run's share of its pack's time
     device: str = ""
     executor: str = ""
+    estimate: ErrorEstimate | None = None  # at `stop`
 
 
 @dataclass(frozen=True)

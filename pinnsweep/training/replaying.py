@@ -10,6 +10,7 @@ from pinnsweep.losses.building import BatchMaker
 from pinnsweep.losses.metrics import Scorer
 from pinnsweep.losses.points import TrainingPoints
 from pinnsweep.models.base import network_for
+from pinnsweep.models.model import Model
 from pinnsweep.models.scaling import Scaling
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.settings import Run, dtype_of
@@ -25,6 +26,7 @@ def scores_as_logged(
     network, maker = network_for(formulation.outline, run.config), BatchMaker(formulation, lambda _: scaling)
     scorer, points, is_first = Scorer(maker, [run]), TrainingPoints(maker, [run]), weights is None
     weights = network.initial_weights(run.seed).astype(dtype_of(run.config)) if weights is None else weights
+    network = Model(formulation.outline, run.config, scaling, weights).network
     if list(logged) != scorer.names or len(weights) != network.size:
         return False
     executor = build_executor(network, [*points.drawn(), *scorer.batches], 0, State(weights[None].copy()), "cpu")

@@ -4,16 +4,22 @@ import math
 import time
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
+from pinnsweep.diagnosis.correction import estimate_errors
 from pinnsweep.diagnosis.pilot import find_scaling
 from pinnsweep.losses.building import BatchMaker
 from pinnsweep.losses.metrics import metric_names
+from pinnsweep.models.model import Model
 from pinnsweep.models.scaling import Scaling
+from pinnsweep.models.windows import has_windows
 from pinnsweep.optimisers.base import finish_steps, last_epoch
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.training.cost import cost_of
 from pinnsweep.training.descent import Descent
 from pinnsweep.training.finishing import Finishing
 from pinnsweep.training.journal import Journal
+from pinnsweep.training.marching import Marching
 from pinnsweep.training.pack import Pack, Progress, Segment
 
 Pause = Callable[[], None] | None  # brings the journal's weights up to date; None if no checkpoint is possible now
@@ -58,6 +64,24 @@ class Trainer:
         return [segment for progress in self.train(pack) for segment in progress.segments]
 
     def _work(self, pack: Pack, journal: Journal) -> Iterator[tuple[float, Pause]]:
+        if has_windows(pack.runs[0].config):
+            yield from self._march(pack, journal)
+        else:
+            yield from self._descend_and_finish(pack, journal)
+        for run, entry in zip(pack.runs, journal.entries) if pack.is_estimated else ():
+            if not entry.diverged and entry.weights is not None:
+                yield 0.999, None
+                model = Model(self.formulation.outline, run.config, self.maker.scaling(run), entry.weights)
+                (entry.estimate,) = estimate_errors(self.formulation, Case.of(run.config, run.seed), [model])
+
+    def _march(self, pack: Pack, journal: Journal) -> Iterator[tuple[float, Pause]]:
+        (run,) = pack.runs
+        marching = Marching(self.maker, run, pack.state, self.device, journal)
+        for _ in marching.iterate(pack.stop):
+            share = np.interp(marching.covered * last_epoch(run.config), [pack.start, pack.stop], [0, 0.999])
+            yield float(share), lambda: None
+
+    def _descend_and_finish(self, pack: Pack, journal: Journal) -> Iterator[tuple[float, Pause]]:
         config, is_polish = pack.runs[0].config, bool(pack.runs[0].parent)
         cost = cost_of(self.formulation, config)
         first = config["epochs"] if is_polish and not pack.start else pack.start
@@ -94,4 +118,4 @@ class Trainer:
             if has_intervals and not entry.diverged:
                 finishing.add_intervals()
             # Without a finish, the waiting runs would be handed over as finished before they have their intervals.
-            yield index + 1, (lambda: None) if steps else None
+            yield index + 1, (lambda: None) if steps and index + 1 < len(pack.runs) else None

@@ -13,7 +13,7 @@ from pinnsweep.executors.numba.products import add_outer, product
 from pinnsweep.executors.tracing import TracedResiduals, trace_residuals
 from pinnsweep.models.mlp import Mlp
 from pinnsweep.models.streams import derive_rules
-from pinnsweep.symbolic.expression import symbol
+from pinnsweep.symbolic.expression import lift, number_of, symbol
 from pinnsweep.symbolic.program import Program
 
 _CACHE_LINE = 64
@@ -119,10 +119,7 @@ class TiledBatch:
         network, streams, count = self._network, self._streams, self._batch.components
         sides = range(len(self._batch.regions))
         routines = {
-            "embed": self._compiled(
-                Program.of(symbol(("column", column)) for column in range(self._traced.first_column)),
-                [Lane(1 + side, 0, streams, axis) for side in sides for axis in range(network.inputs)],
-            ),
+            "embed": self._embedding(),
             "residuals": self._compiled(self._traced.residuals, [Lane(RESULT, index, count) for index in range(count)]),
         }
         if self._trained:
@@ -130,6 +127,19 @@ class TiledBatch:
             outputs += map(self._unknown_slot, range(network.unknowns))
             routines["cotangents"] = self._compiled(self._traced.cotangents, outputs)
         return routines
+
+    def _embedding(self) -> int:
+        """Writes the streams of the first layer's inputs that differ from point to point."""
+        network, streams, values, slots = self._network, self._streams, [], []
+        for side in range(len(self._batch.regions)):
+            columns = {
+                ("input", axis): symbol(("column", side * network.inputs + axis)) for axis in range(network.inputs)
+            }
+            for position, value in enumerate(network.embedding(self._batch.streams).apply(columns.get, lift(0))):
+                if number_of(value) is None:
+                    values.append(value)
+                    slots.append(Lane(1 + side, position % streams, streams, position // streams))
+        return self._compiled(Program.of(values), slots)
 
     def _lay_out(self, layers: np.ndarray, region: int) -> None:
         network, vectors = self._network, self._vectors

@@ -170,8 +170,8 @@ class TritonExecutor(TensorExecutor):
     def __init__(
         self, network: Network, batches: Sequence[Batch], trained: int, state: State, device: str = "cuda"
     ) -> None:
-        if not isinstance(network, Mlp) or state.weights.dtype != np.float32:
-            raise Unsupported("the kernel knows only the MLP, in float32")
+        if not isinstance(network, Mlp) or network.periods or state.weights.dtype != np.float32:
+            raise Unsupported("the kernel knows only the MLP on plain inputs, in float32")
         super().__init__(network, batches, trained, state, device)
         self._layout = Layout(network)
         self._hold(_mapped(self._layout.spread, state), device)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from pinnsweep.errors import InputError, SweepError, located, unknown_name
+from pinnsweep.models.estimate import DEFAULT_TOLERANCE, ERROR_ESTIMATE
 from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.problems.formulation import Case, Constants, Formulation
 from pinnsweep.search import section
@@ -25,7 +26,7 @@ from pinnsweep.store.record import StageRecord, Trait
 Search = Generator[list[Request], list[Result], None]
 
 _TYPICAL_CONFIGS, _MOST_CORNERS = 8, 2000
-_RISKY = ("layers", "width", "unshared", "finish", "resample", "dtype", "unknowns")
+_RISKY = ("layers", "width", "unshared", "finish", "resample", "dtype", "unknowns", "windows")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Context:
     seeds_are_fixed: bool
     store: Store | None
     memory: float  # the most that one run may take
+    tolerance: float = DEFAULT_TOLERANCE
+    workers: int = 1  # how many runs can train at once, as far as is known
     fingerprints: dict[Constants, str] = field(default_factory=dict)  # filled in once the stages have named their cases
 
     @property
@@ -95,6 +98,15 @@ class Stage(abc.ABC):
     @abc.abstractmethod
     def search(self, ledger: Ledger) -> Search:
         """Given the same results it asks for the same runs, which is how a sweep resumes."""
+
+    def suffice(self, requests: Sequence[Request], results: Sequence[Result]) -> bool:
+        """Whether these results, of some of a round's requests, make the others needless."""
+        return False
+
+    @property
+    def needs_estimates(self) -> bool:
+        """Of every run, and not only of the leading ones."""
+        return Trait.ATTEMPTS in self.traits or self.context.objective.startswith(ERROR_ESTIMATE)
 
     @property
     def sources(self) -> Sequence["Stage"]:
@@ -154,7 +166,7 @@ class Stage(abc.ABC):
         """The costliest ones, and every combination of the settings that can make a config impossible."""
         ends = {name: each.ends() for name, each in self.space.items()}
         largest = {name: max(ends[name]) for name in ends if name == "epochs" or name.startswith("points_")}
-        risky = {name: ends[name] for name in ends if name in _RISKY or name.startswith("guess.")}
+        risky = {name: ends[name] for name in ends if name in _RISKY or name.startswith(("guess.", "ease."))}
         corners = itertools.islice(itertools.product(*risky.values()), _MOST_CORNERS)
         typical = self.typical_configs()
         return itertools.chain(typical, ({**typical[0], **largest, **dict(zip(risky, corner))} for corner in corners))

@@ -5,16 +5,14 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from pinnsweep.errors import InputError, located
-from pinnsweep.models.base import network_for
 from pinnsweep.search import section
+from pinnsweep.search.attempts import default_finish
 from pinnsweep.search.section import Section
 from pinnsweep.search.space import distinct_points, grid, grid_size, sample
 from pinnsweep.search.stages.base import Search, Stage
-from pinnsweep.settings import AUTO, Config
+from pinnsweep.settings import Config
 from pinnsweep.store.ledger import Ledger
 from pinnsweep.store.record import Trait
-
-_MOST_PARAMETERS_FOR_BROYDEN = 5000  # its matrix then takes 200 MB
 
 
 class Grid(Stage):
@@ -40,13 +38,11 @@ class Grid(Stage):
 
 
 class Single(Grid):
-    """What a sweep without stages does. With nothing to search, it spends its time on accuracy."""
+    """For a sweep that fixes how to train, and has no stages. With nothing to search, it spends time on accuracy."""
 
     def read(self, fields: Section) -> None:
-        config = self.config(self.imported, {})
-        if config["scaling"] == AUTO and "finish" not in self.context.stated:
-            is_small = network_for(self.context.formulation.outline, config).size <= _MOST_PARAMETERS_FOR_BROYDEN
-            self.own_settings = {"finish": "broyden" if is_small else "lbfgs"}
+        if "finish" not in self.context.stated:
+            self.own_settings = default_finish(self.context.formulation, self.config(self.imported, {}))
 
 
 class Random(Grid):

@@ -1,6 +1,7 @@
 """A second-order finish for the best runs."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 from pinnsweep.errors import InputError, SweepError
@@ -57,7 +58,9 @@ class Polish(Stage):
         for case in rank_sweep(ledger, [stage.name for stage in self.sources], as_asked=True):
             finished = ([each for each in score.results if each.status == "finished"] for score in case)
             ranked = [
-                run for runs in finished for run in sorted(runs, key=lambda each: each.metrics[context.objective])
+                run
+                for runs in finished
+                for run in sorted(runs, key=lambda each: each.metrics.get(context.objective, math.inf))
             ]
             for parent in (result.run for result in ranked[: self._top]):
                 config = self.config(parent.config, {})

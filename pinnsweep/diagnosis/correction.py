@@ -1,0 +1,182 @@
+"""Estimates a trained model's error by solving for it: R(u + e) = 0, with e in splines. No reference is used."""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnsweep.diagnosis.balance import balanced_sizes
+from pinnsweep.diagnosis.misfit import worst_miss
+from pinnsweep.diagnosis.pilot import TRUSTS, rough_solution
+from pinnsweep.diagnosis.scales import scaling_of
+from pinnsweep.diagnosis.spline.newton import Level, levels, starting_from
+from pinnsweep.diagnosis.spline.solution import Solution, Values
+from pinnsweep.diagnosis.spline.space import Blocks
+from pinnsweep.diagnosis.waves import cycles_of_drives, cycles_of_fields
+from pinnsweep.models.estimate import ErrorEstimate
+from pinnsweep.models.model import Model
+from pinnsweep.problems.checks import UNDRIVEN, is_solved_by_zero
+from pinnsweep.problems.formulation import Case, Formulation
+from pinnsweep.problems.terms import Derivative
+from pinnsweep.problems.window import Window
+
+_MOST_NUMBERS = {1: 1e6, 2: 8e6, 3: 2.5e7, 4: 2.5e7}  # in the system's rows, by the number of coordinates
+_AMPLE_NUMBERS = 3e6  # beyond this, only an error that is still changing is worth finer cells
+_COMPARED_POINTS = 12_000
+_AGREEMENT = 0.15  # between the errors found on two sets of cells
+_EXPLAINED, _PLAINLY_WRONG = 0.03, 0.5  # the first is a share of the residuals, and the second an error
+_NEARLY_FLAT, _FLAT = 1e-3, 1e-6  # of a field's natural size
+
+
+class Sample(NamedTuple):
+    """The corrected fields at some points of a region."""
+
+    region: str
+    points: np.ndarray
+    measures: np.ndarray  # of the part of the domain that each point stands for
+    fields: Mapping[str, np.ndarray]
+
+
+class Corrected(NamedTuple):
+    """A network that has been corrected over a whole problem, or over one window."""
+
+    level: Level
+    samples: Sequence[Sample]
+    hidden: Mapping[str, float]  # for each field: the rms error that the splines are thought to have missed
+
+    def errors(self, model: Model) -> dict[str, float]:
+        """For each field, the rms error in its own units."""
+        return {name: np.hypot(own, self.hidden[name]) for name, (own, _) in _differences(self.samples, model).items()}
+
+
+def corrected(
+    formulation: Formulation, case: Case, model: Model, sizes: Mapping[str, float], effort: float = 1.0
+) -> Corrected:
+    """Refines the cells until the error settles. `effort` scales how many there may be."""
+    start, before = starting_from(formulation, model.config, model), None
+    trusts = TRUSTS if worst_miss(formulation, case, model) else ()
+    for level in levels(formulation, case, start, sizes, effort * _MOST_NUMBERS[len(model.outline.domain)], trusts):
+        samples = [_sample(level.solution, region, int(effort * _COMPARED_POINTS)) for region in model.outline.regions]
+        errors = {name: error for name, (error, _) in _differences(samples, model).items()}
+        variations, unexplained = _variations(samples), min(level.unexplained(start), 0.995)
+        worst = max(errors[name] / max(variations[name], _FLAT * sizes[name]) for name in errors)
+        is_settled = before is not None and abs(worst - before) <= _AGREEMENT * worst
+        is_enough = unexplained < _EXPLAINED / effort or worst > _PLAINLY_WRONG > unexplained
+        if is_settled and (is_enough or level.numbers > effort * _AMPLE_NUMBERS):
+            break
+        before = worst
+    # The residuals that are left may cause as much error, for their size, as those that were cancelled.
+    ratio, unresolved = unexplained / np.sqrt(1 - unexplained**2), level.unresolved
+    return Corrected(level, samples, {name: np.hypot(ratio * errors[name], unresolved[name]) for name in errors})
+
+
+class Correction:
+    """The true fields, as far as correcting one model finds them. Any model of the case can be compared with them."""
+
+    def __init__(self, formulation: Formulation, case: Case, model: Model) -> None:
+        self._formulation, self._case, self._sizes = formulation, case, balanced_sizes(formulation, case)
+        self._is_undriven = is_solved_by_zero(formulation, case)
+        self._parts: list[Corrected] = []
+        windows = model.windows
+        for window in windows:  # each inherits the error of those before it
+            earlier = functools.partial(_handed_over, self._parts[-1].level.solution) if self._parts else None
+            own = Window(formulation, *window.outline.domain.times, earlier) if len(windows) > 1 else formulation
+            self._parts.append(corrected(own, case, window, self._sizes, max(0.2, 1 / len(windows))))
+        self._samples = [sample for part in self._parts for sample in part.samples]
+
+    def estimate(self, model: Model) -> ErrorEstimate:
+        differences, by_field = _differences(self._samples, model), {}
+        measures = [sum(sample.measures.sum() for sample in part.samples) for part in self._parts]
+        for name, (error, _) in differences.items():
+            hidden = np.average([part.hidden[name] ** 2 for part in self._parts], weights=measures)
+            by_field[name] = float(
+                np.nan_to_num(np.sqrt(error**2 + hidden) / self._yardsticks[name], nan=np.inf, posinf=np.inf)
+            )
+        worst = max(by_field, key=by_field.__getitem__)
+        doubt = UNDRIVEN if self._is_undriven else ""
+        if miss := worst_miss(self._formulation, self._case, model):
+            doubt, by_field[worst] = str(miss), max(by_field[worst], miss.share)
+        return ErrorEstimate(by_field, dict(zip(model.outline.domain, differences[worst][1].tolist())), doubt)
+
+    def with_evidence(self, estimate: ErrorEstimate) -> ErrorEstimate:
+        """Adds what a search can learn from the corrected fields."""
+        first, cycles = self._parts[0].level, sum(cycles_of_fields(part.level.solution) for part in self._parts)
+        domain = self._formulation.outline.domain
+        cycles = np.where([name == domain.time for name in domain], cycles, cycles / len(self._parts))
+        cycles = np.maximum(cycles, cycles_of_drives(self._formulation, self._case))
+        scaling = scaling_of(self._formulation, self._case, first, self._sizes) if len(self._parts) == 1 else None
+        return dataclasses.replace(estimate, cycles=dict(zip(domain, cycles.round(2).tolist())), scaling=scaling)
+
+    @functools.cached_property
+    def _yardsticks(self) -> dict[str, float]:
+        """Each field's variation, or if it is flat, its natural size.
+
+        What is left of the network's error would pass for variation, so splines alone must say what is flat.
+        """
+        variations = _variations(self._samples)
+        if doubtful := [name for name, own in variations.items() if own < _NEARLY_FLAT * self._sizes[name]]:
+            plain = rough_solution(self._formulation, self._case, self._sizes).solution
+            own = _variations([_sample(plain, region, _COMPARED_POINTS) for region in plain.outline.regions])
+            variations |= {name: self._sizes[name] for name in doubtful if own[name] < _FLAT * self._sizes[name]}
+        return variations
+
+
+def estimate_errors(formulation: Formulation, case: Case, models: Iterable[Model]) -> Iterator[ErrorEstimate]:
+    """The first model is corrected, and the others are compared with the result, which takes far less time."""
+    correction, started = None, time.monotonic()
+    for model in models:
+        with np.errstate(all="ignore"):
+            if correction:
+                estimate = correction.estimate(model)
+            else:
+                try:
+                    correction = Correction(formulation, case, model)
+                    estimate = correction.with_evidence(correction.estimate(model))
+                except (ArithmeticError, np.linalg.LinAlgError):
+                    correction, estimate = None, ErrorEstimate.beyond_reach(formulation.outline.fields)
+        yield dataclasses.replace(estimate, seconds=time.monotonic() - started)
+        started = time.monotonic()
+
+
+def _handed_over(solution: Solution, keys: Iterable[Derivative], region: str, points: np.ndarray) -> Values:
+    return solution.derivatives(keys, [region], [Blocks.scattered(points)])
+
+
+def _sample(solution: Solution, region: str, count: int) -> Sample:
+    """Some of the Gauss points, which crowd where the cells do."""
+    blocks, shape = Blocks.gauss(solution.splines[region].breaks), solution.outline.regions[region]
+    inside = np.flatnonzero(shape.contains(blocks.points))
+    chosen = np.random.default_rng(0).permutation(inside)[:count]
+    points, shares = blocks.points[:, chosen], blocks.shares.ravel()[chosen]
+    return Sample(
+        region, points, shape.measure * shares / shares.sum(), solution.fields(region, Blocks.scattered(points))
+    )
+
+
+def _by_field(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
+    names = dict.fromkeys(name for sample in samples for name in sample.fields)
+    return {name: [sample for sample in samples if name in sample.fields] for name in names}
+
+
+def _variations(samples: Sequence[Sample]) -> dict[str, float]:
+    variations = {}
+    for name, own in _by_field(samples).items():
+        values, measures = np.hstack([(sample.fields[name], sample.measures) for sample in own])
+        variations[name] = np.sqrt(np.average((values - np.average(values, weights=measures)) ** 2, weights=measures))
+    return variations
+
+
+def _differences(samples: Sequence[Sample], model: Model) -> dict[str, tuple[float, np.ndarray]]:
+    """For each field: the rms difference from the samples, and the point at which it is largest."""
+    values = {id(each): model(*each.fields, **dict(zip(model.outline.domain, each.points))) for each in samples}
+    differences = {}
+    for name, own in _by_field(samples).items():
+        squares, measures = np.hstack(
+            [((values[id(each)][name] - each.fields[name]) ** 2, each.measures) for each in own]
+        )
+        peak = np.hstack([each.points for each in own])[:, squares.argmax()]
+        differences[name] = np.sqrt(np.average(squares, weights=measures)), peak
+    return differences

@@ -1,0 +1,99 @@
+"""The search for a config that meets a tolerance. Given the same estimates, it makes the same attempts."""
+
+import dataclasses
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from pinnsweep.errors import InputError
+from pinnsweep.models.base import network_for
+from pinnsweep.models.estimate import ErrorEstimate
+from pinnsweep.models.scaling import Scaling
+from pinnsweep.problems.formulation import Formulation
+from pinnsweep.search.remedies import Findings, groundwork, remedies
+from pinnsweep.settings import AUTO, Config
+from pinnsweep.training.limits import require_feasible
+
+_MOST_PARAMETERS_FOR_BROYDEN = 5000  # its matrix then takes 200 MB
+_MOST_BOLDNESS, _MOST_ATTEMPTS = 3, 100
+_HELPED = 0.7  # of the best error before it
+
+
+class Attempt(NamedTuple):
+    remedy: str
+    config: Config
+
+
+def default_finish(formulation: Formulation, config: Config) -> dict[str, str]:
+    """For a run that is to be accurate, and not compared with others."""
+    if config["scaling"] != AUTO:
+        return {}
+    is_small = network_for(formulation.outline, config).size <= _MOST_PARAMETERS_FOR_BROYDEN
+    return {"finish": "broyden" if is_small else "lbfgs"}
+
+
+class Attempts:
+    """Each attempt applies one remedy to the best config so far."""
+
+    def __init__(
+        self, formulation: Formulation, first: Config, fixed: Collection[str], tolerance: float, memory: float
+    ) -> None:
+        """The settings that are `fixed` keep their values in the `first` config."""
+        self._formulation, self._fixed, self._tolerance, self._memory = formulation, fixed, tolerance, memory
+        self.first, self._tried = Attempt("first", first), list[Config]()
+        self._best: tuple[Config, ErrorEstimate] | None = None
+        self._failures: Counter[str] = Counter()
+
+    @property
+    def is_solved(self) -> bool:
+        return self._best is not None and self._best[1].meets(self._tolerance)
+
+    def tell(self, outcomes: Collection[tuple[Attempt, ErrorEstimate | None]]) -> None:
+        """Of one round. An attempt that was lost has no estimate."""
+        before = self._best
+        for attempt, estimate in outcomes:
+            self._tried.append(attempt.config)
+            if estimate and (not self._best or estimate.badness < self._best[1].badness):
+                self._best = attempt.config, estimate
+            if not estimate or (before and not estimate.badness < (bool(before[1].doubt), _HELPED * before[1].worst)):
+                self._failures[attempt.remedy] += 1
+
+    def propose(self, count: int, scaling: Scaling) -> list[Attempt]:
+        """At most so many, and none if nothing is left to try. `scaling` is the pilot's."""
+        if self.is_solved or len(self._tried) >= _MOST_ATTEMPTS:
+            return []
+        proposed: list[Attempt] = []
+        for attempt in self._candidates(scaling):
+            if attempt.config not in (*self._tried, *(each.config for each in proposed)) and self._fits(attempt.config):
+                proposed.append(attempt)
+            if len(proposed) == count:
+                break
+        return proposed
+
+    def _candidates(self, scaling: Scaling) -> Iterator[Attempt]:
+        """A remedy that has not helped waits for the others, and comes back bolder."""
+        config, estimate = self._best or (
+            self.first.config,
+            ErrorEstimate.beyond_reach(self._formulation.outline.fields),
+        )
+        found = Findings(self._formulation, config, estimate, scaling, self._tolerance)
+        found = dataclasses.replace(found, config=self._changed(config, groundwork(found)))
+        for boldness, (name, remedy) in itertools.product(range(1, 1 + _MOST_BOLDNESS), remedies(found).items()):
+            if boldness > min(self._failures[name], _MOST_BOLDNESS - 1) and (changes := remedy(found, boldness)):
+                yield Attempt(name, self._changed(found.config, changes))
+
+    def _changed(self, config: Config, changes: Config) -> Config:
+        catalog = self._formulation.catalog
+        free = {name: value for name, value in changes.items() if name in catalog and name not in self._fixed}
+        return {**config, **free}
+
+    def _fits(self, config: Config) -> bool:
+        try:
+            for name, value in config.items():
+                if value is not None:
+                    self._formulation.catalog[name].parse(value)
+            require_feasible(self._formulation, config, self._memory)
+        except InputError:
+            return False
+        return True

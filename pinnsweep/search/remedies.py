@@ -1,0 +1,152 @@
+"""What `auto` may change about a config that has missed its tolerance. Each remedy goes by measurements alone."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnsweep.diagnosis.easing import easing
+from pinnsweep.models.estimate import ErrorEstimate
+from pinnsweep.models.scaling import Scaling
+from pinnsweep.models.windows import has_windows
+from pinnsweep.optimisers.base import finish_steps
+from pinnsweep.problems.formulation import Case, Formulation
+from pinnsweep.settings import AUTO, Config, is_eased
+
+Changes = Mapping[str, Any]
+
+_LOST = 0.3  # an error beyond which a run has missed the solution altogether, and not just its details
+_MANY_CYCLES = 2
+_FAR_OFF = 3  # for a scale
+_FEWEST_EPOCHS = 1000  # a finish does nearly as well after these as after the default's
+
+
+@dataclass(frozen=True)
+class Findings:
+    """About the best attempt so far."""
+
+    formulation: Formulation
+    config: Config
+    estimate: ErrorEstimate
+    scaling: Scaling  # the pilot's
+    tolerance: float
+
+    @property
+    def is_lost(self) -> bool:
+        return min(self.estimate.by_field.values()) > _LOST or bool(self.estimate.doubt)
+
+    def points(self, factor: float, on_faces: float = 1.0) -> Changes:
+        terms = {term.name: term for term in self.formulation.terms if term.is_sampled}
+        return {
+            f"points_{name}": round(self.config[f"points_{name}"] * factor * (1 if term.place.is_volume else on_faces))
+            for name, term in terms.items()
+        }
+
+    def weighed_equations(self, factor: float) -> Changes:
+        names = {f"weight_{term.name}" for term in self.formulation.terms if term.kind == "equation"}
+        return {name: _rounded(self.config[name] * factor) for name in names}
+
+
+def groundwork(found: Findings) -> Changes:
+    """Goes with every remedy: exact periodicity, and the scales of the corrected fields where those are far larger."""
+    config, better = found.config, found.estimate.scaling
+    changes: dict[str, Any] = {"embed": "periodic", "epochs": min(config["epochs"], _FEWEST_EPOCHS)}
+    if better is None or config["scaling"] != AUTO or found.formulation.outline.transforms:
+        return changes
+    ratios = {name: w / found.scaling.fields[name][0] for name, (w, _) in better.fields.items()}
+    is_rescaled = any(config[f"w_{name.rstrip('.')}"] != AUTO for name in ratios)
+    if is_rescaled or max(ratios.values()) < _FAR_OFF:  # a solver that fails leaves its fields too flat
+        return changes
+    for name, (w, b) in better.fields.items():
+        changes |= {f"w_{name.rstrip('.')}": w, f"b_{name.rstrip('.')}": b}
+    for name in found.formulation.term_names:
+        labels = [term.label for term in found.formulation.terms if term.name == name]
+        logs = np.concatenate([np.log(np.divide(found.scaling.terms[each], better.terms[each])) for each in labels])
+        changes[f"weight_{name}"] = _rounded(config[f"weight_{name}"] * math.exp(2 * logs.mean()))
+    return changes
+
+
+def _sines(found: Findings, boldness: int) -> Changes:
+    """A network of tanh is slow to learn many cycles. Along its input, a cycle of the domain is half a cycle."""
+    cycles = {name: count for name, count in found.estimate.cycles.items() if count >= _MANY_CYCLES}
+    if not cycles or any(found.config[f"fourier.{name}"] != AUTO for name in cycles):
+        return {}
+    frequencies = {f"fourier.{name}": _rounded(count / 2) for name, count in cycles.items()}
+    points = found.points(1 + boldness, on_faces=max(1.0, max(cycles.values()) / 3))
+    # Sines start with large derivatives, which the equations would flatten before the conditions are met.
+    return {**frequencies, **points, **found.weighed_equations(0.1**boldness), "width": _wider(found, boldness - 1)}
+
+
+def _windows(found: Findings, boldness: int) -> Changes:
+    """A network that takes all of time at once may settle its late part before the early one has reached it."""
+    config, shortfall = found.config, found.estimate.worst / found.tolerance
+    if "windows" not in config:
+        return {}
+    if has_windows(config):
+        error = config["window_error"] / (2 * min(shortfall, 100) * boldness)
+        return {"window_error": _rounded(error), "width": _wider(found, boldness - 1), **found.points(1.3**boldness)}
+    defaults, across = found.formulation.catalog.defaults(), len(found.formulation.outline.domain) - 1
+    share = 0.6 * max(1, across) * 1.5 ** (boldness - 1)
+    return {
+        **{name: round(defaults[name] * share) for name in found.points(1)},
+        **{"windows": AUTO, "window_error": _rounded(found.tolerance / 5**boldness), "width": 12 + 4 * boldness},
+        **{"epochs": 0, "finish": "gauss-newton", "finish_steps": 30},
+    }
+
+
+def _lighter_equations(found: Findings, boldness: int) -> Changes:
+    """Equations have trivial solutions, which draw a network away from its conditions and observations."""
+    return found.weighed_equations(0.03**boldness) if found.is_lost else {}
+
+
+def _longer(found: Findings, boldness: int) -> Changes:
+    """A finish draws its points where the residual is large, so more of them go where the error is made."""
+    return {"finish_steps": (1 + boldness) * finish_steps(found.config), **found.points(1 + boldness / 2, 1.3)}
+
+
+def _larger(found: Findings, boldness: int) -> Changes:
+    steps = round(1.5 * finish_steps(found.config))
+    return {"width": _wider(found, boldness), "finish_steps": steps, **found.points(1 + boldness / 2, 1.3)}
+
+
+def _heavier_equations(found: Findings, boldness: int) -> Changes:
+    """Where a condition cannot be met, as at a singular corner, this keeps the error from spreading."""
+    if found.is_lost:
+        return {}
+    return {**found.weighed_equations(10**boldness), **_longer(found, 1)}
+
+
+def _continuation(found: Findings, boldness: int) -> Changes:
+    if is_eased(found.config) or has_windows(found.config) or found.config["finish"] == "none":
+        return {}
+    eased = {name: factor**boldness for name, factor in easing(found.formulation, Case.of(found.config)).items()}
+    return eased and {**eased, **_longer(found, 1)}
+
+
+Remedy = Callable[[Findings, int], Changes]  # the second is 1 at first, and grows each time that it has not helped
+
+_REMEDIES: dict[str, Remedy] = {
+    "sines": _sines,
+    "windows": _windows,
+    "lighter equations": _lighter_equations,
+    "continuation": _continuation,
+    "longer": _longer,
+    "heavier equations": _heavier_equations,
+    "larger": _larger,
+}
+
+
+def remedies(found: Findings) -> dict[str, Remedy]:
+    """The likeliest first. A run that has the right shape needs effort, and one that has not needs another way."""
+    first = ["windows"] if has_windows(found.config) else [] if found.is_lost else ["longer"]
+    return {name: _REMEDIES[name] for name in (*first, *_REMEDIES)}
+
+
+def _wider(found: Findings, steps: int) -> int:
+    return round(found.config["width"] * 1.3**steps)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
