@@ -7,8 +7,6 @@ import os
 import platform
 from pathlib import Path
 
-from benchmarks.shapes import SHAPES
-
 # By module. Each is imported when it is needed, since a bare GPU machine can run only the first.
 SECTIONS = {
     "speed": ("paper", "shapes", "sweep", "overhead", "precision"),
@@ -16,6 +14,7 @@ SECTIONS = {
     "searches": ("halving", "bayes", "paper_search"),
     "inverse": ("slab", "genetic"),
     "solving": ("cases", "scaling", "ranking", "polish", "finishes"),
+    "trust": ("hard_problems", "unseen_problems", "estimates"),
 }
 
 
@@ -39,7 +38,7 @@ def main():
     parser = argparse.ArgumentParser("scripts/bench")
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--only", nargs="+", choices=SHAPES, metavar="SHAPE", help="time only these shapes")
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="only these shapes, or these problems")
     parser.add_argument("--engine-only", action="store_true", help="do not run the shapes through the CLI and the API")
     parser.add_argument(
         "--keep", metavar="DIR", help="keep the stores of `sweep`, `overhead` and `polish` in this folder"
@@ -60,4 +59,5 @@ def main():
         section(options)
 
 
-main()
+if __name__ == "__main__":
+    main()

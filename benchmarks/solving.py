@@ -1,9 +1,10 @@
-"""How accurately problems are solved with no scale set by hand, and how well val_loss ranks."""
+"""How accurately problems are solved with no scale set by hand, and how well runs are ranked."""
 
+import functools
 import timeit
 from pathlib import Path
 
-from scipy.stats import spearmanr
+from numpy.linalg import norm
 
 from benchmarks.jobs import run_job
 from benchmarks.printing import header, row
@@ -12,6 +13,7 @@ from pinnsweep.diagnosis.pilot import find_scaling
 from pinnsweep.problems.formulation import Case
 from pinnsweep.search.sweep import load_sweep
 from pinnsweep.search.sweepfile import bundled_sweeps, parse_yaml_file
+from pinnsweep.store.folder import Store
 
 ERRORS = ("l2", "l2_u", "l2_p")
 CASES = {
@@ -64,7 +66,7 @@ def scaling(options):
 
 
 def ranking(options):
-    """val_loss against the true error, over 100 random configs that differ in scales, weights, rate and width."""
+    """The pick without a reference, of 100 random configs that differ in scales, weights, rate and width."""
     weights, sizes = {"log": [1e-2, 1e2]}, {"log": [1e-3, 10]}
     column = {"w_u": sizes, "w_p": sizes, "weight_top": weights, "weight_mass": weights}
     problems = {
@@ -73,15 +75,36 @@ def ranking(options):
         "burgers": ({"epochs": 6000}, {"w_u": sizes, "weight_start": weights, "weight_momentum": weights}),
         "slab": ({"points_conduction": 30}, {"w_T": sizes, "weight_ends": weights, "weight_continuity": weights}),
     }
-    header("problem", "best l2", "l2 of val_loss's pick", "ratio", "rank correlation", "in the best tenth")
+    header("problem", "best l2", "the pick's, over that", "val_loss's", "runs estimated", "share of the time")
     for problem, (settings, space) in problems.items():
         space = space | {"lr": {"log": [3e-4, 1e-2]}, "width": [10, 20]}
         stage = {"method": "random", "calls": 100, "space": space}
-        with run_job({"problem": problem, "settings": {"epochs": 3000} | settings, "stages": [stage]}) as job:
-            runs = job.table("runs").query("status == 'finished'")
-        best, picked = runs.l2.min(), runs.l2[runs.val_loss.idxmin()]
-        correlations = (spearmanr(each.l2, each.val_loss).statistic for each in (runs, runs.nsmallest(10, "l2")))
-        row(problem, f"{best:.1e}", f"{picked:.1e}", f"{picked / best:.2f}", *(f"{each:.2f}" for each in correlations))
+        sweep = {
+            "problem": f"{Path(__file__).with_name('blind.py')}:{problem}",
+            "settings": {"epochs": 3000} | settings,
+        }
+        with run_job(sweep | {"stages": [stage]}) as job:
+            runs, ledger = job.table("runs").query("status == 'finished'"), Store(job.store).read("bench")
+            models = {
+                each.run.key: ledger.model(each.run) for each in ledger.results() if each.run.key in set(runs.run)
+            }
+        l2 = runs.run.map(lambda key: _l2(problem, models[key]))  # noqa: B023
+        spent = sorted(model.estimate.seconds for model in models.values() if model.estimate)
+        ratios = (f"{l2[pick] / l2.min():.2f}" for pick in (runs.index[0], runs.val_loss.idxmin()))
+        row(problem, f"{l2.min():.1e}", *ratios, len(spent), f"{sum(spent[:-1]) / job.wall:.1%}")
+
+
+def _l2(problem, model):
+    exact = _exact(problem)
+    values = model(**dict(zip(model.outline.domain, exact.points)))
+    shares = [norm(values[name] - exact.values[name]) / norm(exact.values[name]) for name in model.outline.fields]
+    return norm(shares) / len(shares) ** 0.5
+
+
+@functools.cache
+def _exact(problem):
+    formulation = load_sweep({"problem": problem}).formulation
+    return formulation.reference(formulation.problem.constants)
 
 
 def polish(options):

@@ -181,11 +181,13 @@ _DECLARED = (
     _choice(
         "resample",
         "Whether points are drawn anew; `residual` favours those where it is large. `auto` is `residual` in a "
-        "`broyden` or `gauss-newton` finish, which would overfit fixed points, and otherwise `none`.",
+        "`broyden` or `gauss-newton` finish, which would overfit fixed points, and otherwise `none`. "
+        "`focused`, in a finish only, closes in on edges and corners, and weighs each point by what it stands for.",
         AUTO,
         "none",
         "periodic",
         "residual",
+        "focused",
         neutral=AUTO,
     ),
     Setting(

@@ -60,9 +60,9 @@ class InlinePool:
         return sum(len(job.pack.runs) * (job.pack.stop - job.pack.start) for job in self.jobs)
 
 
-def run_inline(source, store, overrides=None, pool_class=InlinePool, deadline=math.inf):
+def run_inline(source, store, overrides=None, pool_class=InlinePool, deadline=math.inf, workers=1):
     """Fills the ledger, and returns the pool, which knows what was trained."""
-    sweep = load_sweep(source, overrides, Store(store))
+    sweep = load_sweep(source, overrides, Store(store), workers=workers)
     pool = pool_class(sweep.formulation)
     with Store(store).write(sweep.name) as ledger, mock.patch("pinnsweep.scheduling.cases.find_scaling", quick_pilot):
         ledger.begin(sweep.record(), sweep.copies())

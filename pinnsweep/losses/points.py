@@ -53,6 +53,10 @@ class TrainingPoints:
         """The points favour the places where the `guide`, weights [runs, size], leaves large residuals."""
         return [self._fixed.get(group) or self.at(group, self._chosen(group, draw, guide)) for group in self.groups]
 
+    def focused(self, draw: int, guide: np.ndarray) -> list[Batch]:
+        """For a lone run. Unlike `by_residual`, it leaves the loss an integral: a singular corner counts no more."""
+        return [self._fixed.get(group) or self._focused(group, draw, guide) for group in self.groups]
+
     def at(self, group: Group, points: Sequence[np.ndarray]) -> Batch:
         return self._maker.of_terms(self._runs, group, points, self._weights[group], self.ease)
 
@@ -70,16 +74,33 @@ class TrainingPoints:
     def _chosen(self, group: Group, draw: int, guide: np.ndarray) -> list[np.ndarray]:
         """Half of the chance is spread evenly, and half in proportion to the residual (Wu et al. 2023)."""
         candidates = self._of_seeds(group, _CANDIDATES_PER_POINT * group.count, [draw])
-        batch, chosen = self.at(group, candidates), []
-        for run, points, residuals, gains in zip(
-            self._runs, candidates, self._residuals(group, batch, guide), batch.weights
-        ):
+        chosen = []
+        for run, points, size in zip(self._runs, candidates, self._sizes(group, candidates, guide)):
             with np.errstate(all="ignore"):
-                size = np.sqrt(gains @ residuals.astype(float) ** 2)
                 chance = 1 + np.nan_to_num(size / size.mean(), nan=0, posinf=0)
             generator = np.random.default_rng([run.seed, 3, draw])
             chosen.append(points[..., generator.choice(len(chance), group.count, False, chance / chance.sum())])
         return chosen
+
+    def _focused(self, group: Group, draw: int, guide: np.ndarray) -> Batch:
+        """A quarter of the chance is spread evenly, a quarter by the residual, and half crowds the edges."""
+        (run,), place = self._runs, group.first.place
+        candidates = place.drawn_points(_CANDIDATES_PER_POINT * group.count, run.seed, "graded", [draw])
+        shares, (size,) = place.graded_shares(candidates[0]), self._sizes(group, [candidates], guide[None])
+        with np.errstate(all="ignore"):
+            chance = shares * (1 + np.nan_to_num(size / (shares @ size), nan=0, posinf=0)) + 2 / len(shares)
+        chance /= chance.sum()
+        chosen = np.random.default_rng([run.seed, 3, draw]).choice(len(chance), group.count, False, chance)
+        weights = shares[chosen] / np.minimum(chance[chosen], 1 / group.count)  # none is drawn twice
+        batch = self.at(group, [candidates[..., chosen]])
+        return dataclasses.replace(batch, point_weights=weights[None] / weights.mean())
+
+    def _sizes(self, group: Group, points: Sequence[np.ndarray], guide: np.ndarray) -> list[np.ndarray]:
+        """For each run: the weighted residual at each of its points."""
+        batch = self.at(group, points)
+        by_run = zip(batch.weights, self._residuals(group, batch, guide))
+        with np.errstate(all="ignore"):
+            return [np.sqrt(gains @ residuals.astype(float) ** 2) for gains, residuals in by_run]
 
     def _residuals(self, group: Group, batch: Batch, weights: np.ndarray) -> np.ndarray:
         if judge := self._judges.get(group):

@@ -91,6 +91,8 @@ def last_epoch(config: Config) -> int:
 
 
 def resampling(config: Config, finishing: bool) -> str:
+    if config["resample"] == "focused" and not finishing:
+        return "none"
     if config["resample"] != AUTO:
         return config["resample"]
     finish = finish_of(config)

@@ -19,6 +19,7 @@ Changes = Mapping[str, Any]
 
 _LOST = 0.3  # an error beyond which a run has missed the solution altogether, and not just its details
 _MANY_CYCLES = 2
+_CORNER = 0.02  # of the extents
 _FAR_OFF = 3  # for a scale
 _FEWEST_EPOCHS = 1000  # a finish does nearly as well after these as after the default's
 
@@ -36,6 +37,13 @@ class Findings:
     @property
     def is_lost(self) -> bool:
         return min(self.estimate.by_field.values()) > _LOST or bool(self.estimate.doubt)
+
+    @property
+    def focus(self) -> Changes:
+        """A finish draws its points where the residual is large, but misses a corner that is too small for them."""
+        domain, peak = self.formulation.outline.domain, self.estimate.peak
+        edges = sum(abs(np.subtract(domain[name], peak[name])).min() < _CORNER * np.ptp(domain[name]) for name in peak)
+        return {"resample": "focused"} if edges >= min(2, len(domain)) else {}
 
     def points(self, factor: float, on_faces: float = 1.0) -> Changes:
         terms = {term.name: term for term in self.formulation.terms if term.is_sampled}
@@ -92,7 +100,7 @@ def _windows(found: Findings, boldness: int) -> Changes:
     return {
         **{name: round(defaults[name] * share) for name in found.points(1)},
         **{"windows": AUTO, "window_error": _rounded(found.tolerance / 5**boldness), "width": 12 + 4 * boldness},
-        **{"epochs": 0, "finish": "gauss-newton", "finish_steps": 30},
+        **{"epochs": 0, "finish": "gauss-newton", "finish_steps": 30, "resample": AUTO},
     }
 
 
@@ -102,24 +110,24 @@ def _lighter_equations(found: Findings, boldness: int) -> Changes:
 
 
 def _longer(found: Findings, boldness: int) -> Changes:
-    """A finish draws its points where the residual is large, so more of them go where the error is made."""
-    return {"finish_steps": (1 + boldness) * finish_steps(found.config), **found.points(1 + boldness / 2, 1.3)}
+    steps = (1 + boldness) * finish_steps(found.config)
+    return {"finish_steps": steps, **found.focus, **found.points(1 + boldness / 2, 1.3)}
 
 
 def _larger(found: Findings, boldness: int) -> Changes:
     steps = round(1.5 * finish_steps(found.config))
-    return {"width": _wider(found, boldness), "finish_steps": steps, **found.points(1 + boldness / 2, 1.3)}
+    return {"width": _wider(found, boldness), "finish_steps": steps, **found.focus, **found.points(1.3, 1.3)}
 
 
 def _heavier_equations(found: Findings, boldness: int) -> Changes:
-    """Where a condition cannot be met, as at a singular corner, this keeps the error from spreading."""
+    """In a thin or slender body, a small residual causes a large error."""
     if found.is_lost:
         return {}
     return {**found.weighed_equations(10**boldness), **_longer(found, 1)}
 
 
 def _continuation(found: Findings, boldness: int) -> Changes:
-    if is_eased(found.config) or has_windows(found.config) or found.config["finish"] == "none":
+    if not found.is_lost or is_eased(found.config) or has_windows(found.config):
         return {}
     eased = {name: factor**boldness for name, factor in easing(found.formulation, Case.of(found.config)).items()}
     return eased and {**eased, **_longer(found, 1)}
@@ -133,8 +141,8 @@ _REMEDIES: dict[str, Remedy] = {
     "lighter equations": _lighter_equations,
     "continuation": _continuation,
     "longer": _longer,
-    "heavier equations": _heavier_equations,
     "larger": _larger,
+    "heavier equations": _heavier_equations,
 }
 
 

@@ -42,7 +42,7 @@ def cost_of(formulation: Formulation, config: Config) -> Cost:
 
     # Ten times the points are candidates for a draw by residual, and as many again judge a finish that resamples.
     draws = resampling(config, finishing=True)
-    extra = 10 * ((draws == "residual") + (finish is not None and draws != "none"))
+    extra = 10 * ((draws in ("residual", "focused")) + (finish is not None and draws != "none"))
     points = sum(group.count for group in groups) * (1 + extra) + _SCORED_POINTS
     number_bytes = np.dtype(dtype_of(config)).itemsize
     history_bytes = 8 * (config["epochs"] / config["log_every"] + 2) * (4 + len(groups) + 2 * network.outputs)

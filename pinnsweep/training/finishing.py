@@ -90,6 +90,8 @@ class Finishing:
         draw = 0 if self._resampling == "none" else _FIRST_DRAW + self._entry.reached
         if self._resampling == "residual":
             return self._points.by_residual(draw, guide[None])
+        if self._resampling == "focused":
+            return self._points.focused(draw, guide)
         return self._points.drawn(draw)
 
     @property

@@ -17,8 +17,8 @@ class Waves(Network):
     neurons: int = 1
 
     @classmethod
-    def of(cls, inputs, outputs, regions, unknowns, config):
-        return cls(inputs, outputs, regions, unknowns, config["width"])
+    def of(cls, outline, config):
+        return cls(*map(len, (outline.domain, outline.fields, outline.regions, outline.unknowns)), config["width"])
 
     @property
     def parameters(self):

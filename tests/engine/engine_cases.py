@@ -61,7 +61,7 @@ def fresh_state(weights, dtype):
 
 
 @st.composite
-def cases(draw, most_points=130, most_width=37):
+def cases(draw, most_points=130, most_width=37, periodic=True):
     dimensions, regions = draw(st.integers(1, 4)), draw(st.integers(1, 2))
     layers = draw(st.integers(1, 3))
     network = Mlp(
@@ -73,7 +73,8 @@ def cases(draw, most_points=130, most_width=37):
         regions=regions,
         unshared=draw(st.frozensets(st.integers(0, layers))),
         unknowns=draw(st.integers(0, 2)),
-        fourier=draw(st.sampled_from([0.0, 0.0, 0.2])),
+        fourier=draw(st.sampled_from([(), (), (0.2,) * dimensions])),
+        periods=draw(st.sampled_from([(), (), ((0, 2.0),), ((dimensions - 1, 3.0),)])) if periodic else (),
     )
     possible = [s for s in itertools.product(range(5), repeat=dimensions) if sum(s) <= 4]
     wanted = draw(st.lists(st.sampled_from(possible), min_size=1, max_size=2))
@@ -84,7 +85,9 @@ def cases(draw, most_points=130, most_width=37):
 
 def autograd_streams(network, weights, points, streams, region):
     coordinates = [torch.tensor(row, requires_grad=True) for row in points]
-    h = torch.stack(coordinates)
+    angles = {axis: 2 * torch.pi * coordinates[axis] / period for axis, period in network.periods}
+    features = [angles[axis].sin() if axis in angles else row for axis, row in enumerate(coordinates)]
+    h = torch.stack([*features, *map(torch.cos, angles.values())])
     for layer, matrix in enumerate(network.matrices(weights, region)):
         h = matrix[:, :-1] @ (ACTIVATIONS[network.activation_of(layer - 1)](h) if layer else h) + matrix[:, -1:]
     fields = [{streams[0]: field} for field in h]

@@ -49,7 +49,7 @@ def test_outputs_and_gradients_match_autograd(name, dtype, case):
 
 @needs_triton
 @settings(max_examples=15)
-@given(case=cases(most_points=40, most_width=30))
+@given(case=cases(most_points=40, most_width=30, periodic=False))
 def test_triton_matches_autograd(case):
     try:
         executor = build("triton", *case)

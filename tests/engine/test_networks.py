@@ -1,34 +1,47 @@
 """What every network must do."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
 from engine_cases import assert_close
 
+from pinnsweep.geometry.box import Box
+from pinnsweep.geometry.domain import Domain
 from pinnsweep.models.streams import close_streams
 from pinnsweep.parts import NETWORKS, load_part
+from pinnsweep.problems.outline import Outline
 from pinnsweep.settings import SETTINGS
 from pinnsweep.symbolic.program import numpy_operation, torch_operation
 
 CONFIG = {setting.name: setting.default for setting in SETTINGS} | {"layers": 2, "width": 5}
+HALVES = {"lower": Box(((0, 1), (0, 0.5))), "upper": Box(((0, 1), (0.5, 1)))}
+OUTLINE = Outline(Domain({"x": (0, 1), "y": (0, 1)}, HALVES, None), [*"uvw"], {}, {"k": None}, {}, {}, ["x"])
 STREAMS = close_streams([(2, 1), (0, 4)], 2)
 POINTS = np.random.default_rng(0).uniform(-1, 1, (2, 7))
 
 
-@pytest.fixture(params=NETWORKS)
-def network(request):
-    return load_part(NETWORKS[request.param]).of(2, 3, 2, 1, CONFIG)
+@pytest.fixture(params=itertools.product(NETWORKS, ["none", "periodic"]), ids="-".join)
+def build(request):
+    name, embed = request.param
+    return lambda: load_part(NETWORKS[name]).of(OUTLINE, CONFIG | {"embed": embed})
+
+
+@pytest.fixture
+def network(build):
+    return build()
 
 
 def moved_weights(network, seed=0):
     return network.initial_weights(seed) + 0.1 * np.random.default_rng(seed).normal(size=network.size)
 
 
-def test_its_start_depends_on_the_seed_alone(network):
+def test_its_start_depends_on_the_seed_alone(network, build):
     first, again, other = map(network.initial_weights, (0, 0, 1))
     assert (first.shape, first[network.parameters :].tolist()) == ((network.size,), [0])
     assert np.array_equal(first, again) and not np.array_equal(first, other)
-    assert {network, type(network).of(2, 3, 2, 1, CONFIG)} == {network}
+    assert {network, build()} == {network}
     assert network.flops >= network.neurons > 0
 
 

@@ -50,7 +50,7 @@ def biot_head(inputs):
 
 
 def main():
-    paper, odd = Mlp(2, 2, 12, 40), Mlp(1, 1, 2, 7, "silu", 2, frozenset([0]), 1, 0.5)
+    paper, odd = Mlp(2, 2, 12, 40), Mlp(1, 1, 2, 7, "silu", 2, frozenset([0]), 1, (0.5,))
     shapes = {
         "paper": (paper, *make_case(paper, [(2, 0), (1, 1)], 1000, head=biot_head, residuals=2)),
         "odd": (odd, *make_case(odd, [], 5, (0, 1), head=functions_of_the_field, residuals=6)),

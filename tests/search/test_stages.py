@@ -17,6 +17,7 @@ STAGES = {
     "replicate": {"top": 2, "seeds": 2},
     "polish": {"top": 2, "settings": {"finish_steps": 3}},
     "genetic": {"population": 4, "generations": 2, "bounds": {"a": [0.02, 2]}},
+    "auto": {"settings": {"finish": "none", "scaling": "auto", "lr": 1e-2}},
     "compare": {"from": "first", "variants": {"a": {}, "b": {"w_u": 0.1}}},
 }
 FIRST = {"name": "first", "method": "grid", "space": {"lr": [1e-2, 1e-3, 1e38]}}

@@ -43,7 +43,7 @@ def test_a_finish_hides_no_jump_between_its_points(tmp_path):
     assert pinnsweep.table("own", store=tmp_path).l2_mean[0] < 1e-2
 
 
-def test_a_layer_that_the_pilot_misses(tmp_path):
+def test_a_thin_boundary_layer(tmp_path):
     assert solve(f"{CASES}:boundary_layer", tmp_path, settings={"finish_steps": 800}).l2 < 1e-3
 
 
