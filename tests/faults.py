@@ -107,8 +107,10 @@ def mlflow_server(folder, port):
 
 
 def assert_same_histories(first, second, **options):
+    """In any order: how many leaders are ranked by their error estimates depends on the time that is left."""
+    tables = (pinnsweep.table("ode", "history", store=store, **options) for store in (first, second))
     pd.testing.assert_frame_equal(
-        *(pinnsweep.table("ode", "history", store=store, **options) for store in (first, second)), check_exact=True
+        *(each.sort_values(["run", "epoch"], ignore_index=True) for each in tables), check_exact=True
     )
 
 
@@ -122,7 +124,7 @@ def assert_mlflow_matches_ledger(store, database=None, name="ode"):
         runs = connection.execute(f"SELECT t.value, status {keyed} WHERE e.name = ?", [name]).fetchall()
         points = connection.execute(
             f"SELECT t.value, m.key, step, m.value {keyed} JOIN metrics m ON m.run_uuid = runs.run_uuid "
-            "WHERE e.name = ?",
+            "WHERE e.name = ? AND m.key NOT LIKE 'error_estimate%'",
             [name],
         ).fetchall()
     history = pinnsweep.table(name, "history", store=store)

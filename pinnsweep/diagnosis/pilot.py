@@ -1,12 +1,13 @@
 """Finds a case's scales by solving it roughly, in splines. The exact solution plays no part."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from pinnsweep.diagnosis.balance import Probe, balanced_sizes, best_constants
 from pinnsweep.diagnosis.scales import scaling_of
 from pinnsweep.diagnosis.spline.newton import Level, levels, starting_from
+from pinnsweep.diagnosis.spline.solution import Solution
 from pinnsweep.models.scaling import Scaling
 from pinnsweep.problems.formulation import Case, Formulation
 
@@ -28,9 +29,24 @@ def rough_solution(formulation: Formulation, case: Case, sizes: Mapping[str, flo
     start = starting_from(
         formulation, config, flat={name: flat[name] for name in flat.keys() - formulation.outline.transforms}
     )
-    most_numbers = _MOST_NUMBERS[len(formulation.outline.domain)]
-    trusts = TRUSTS if formulation.evidence.observations else ()
-    for level in levels(formulation, case, start, sizes, most_numbers, trusts):
+    if not formulation.evidence.observations:
+        return _refined(formulation, case, start, sizes, ())
+    # Heavy observations that are noisy can mislead it as well, so the fit that ends nearer to them is kept.
+    return min((_refined(formulation, case, start, sizes, trusts) for trusts in (TRUSTS, ())), key=_misfit)
+
+
+def _refined(
+    formulation: Formulation, case: Case, start: Solution, sizes: Mapping[str, float], trusts: Sequence[float]
+) -> Level:
+    for level in levels(formulation, case, start, sizes, _MOST_NUMBERS[len(formulation.outline.domain)], trusts):
         if level.unexplained(start) < _GOOD_ENOUGH:
             break
     return level
+
+
+def _misfit(level: Level) -> float:
+    """In logarithms, so that the quantities' units do not matter."""
+    measured = (part.residuals(level.solution) for part in level.parts if part.group.first.rows)
+    return float(
+        np.nan_to_num(sum(np.log(np.linalg.norm(each, axis=1) + 1e-300).sum() for each in measured), nan=np.inf)
+    )

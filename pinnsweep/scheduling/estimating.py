@@ -12,7 +12,7 @@ from pinnsweep.store.ledger import Ledger, Result
 from pinnsweep.store.ranking import ConfigScore, rank_sweep
 
 _SHARE_OF_TIME = 0.1
-_MOST_COMPARED, _COMPARED_AGAIN = 200, 10
+_FEWEST_COMPARED, _MOST_COMPARED, _COMPARED_AGAIN = 5, 200, 10
 
 
 def estimate_runs(
@@ -26,7 +26,7 @@ def estimate_runs(
     with one_thread("scipy.linalg")():
         for result, estimate in zip(results, estimate_errors(formulation, _case(results[0]), models)):
             estimated.append(Estimated(result.run.key, result.epoch, result.metrics["val_loss"], estimate))
-            if sum(each.estimate.seconds for each in estimated[1:]) >= seconds:
+            if len(estimated) > _FEWEST_COMPARED and sum(each.estimate.seconds for each in estimated[1:]) >= seconds:
                 break
     ledger.estimates.append(estimated)
     return sum(each.estimate.seconds for each in estimated)

@@ -71,7 +71,7 @@ def test_time_is_whichever_coordinate_is_declared():
         problem = pinnsweep.Problem({name: (0, 1)}, ["y"], **declared)
         scope = {"problem": problem}
         exec(f"@problem.equation\ndef growth(y, y_{name}):\n    return y_{name} - y", scope)
-        return load_sweep({"problem": problem})
+        return load_sweep({"problem": problem, "settings": {"epochs": 1}})
 
     for name, declared in (("t", {}), ("s", {"time": "s"})):
         with pytest.raises(pinnsweep.InputError, match=f"add a condition on y at {name} = 0"):

@@ -46,7 +46,7 @@ def test_a_constant_counts_wherever_it_is_used():
 
 
 def test_equal_materials_are_joined_only_while_they_are_equal():
-    sweep = {"problem": rod({"left": 1, "right": 1})}
+    sweep = {"problem": rod({"left": 1, "right": 1}), "settings": {"epochs": 1}}
     assert "loss_continuity" in load_sweep(sweep).record().metrics
     with pytest.raises(InputError, match=r"const.k.right = 2: the regions .* differ in k"):
         load_sweep(sweep | {"stages": [{"method": "grid", "space": {"const.k.right": [1, 2]}}]})

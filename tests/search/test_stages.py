@@ -17,15 +17,15 @@ STAGES = {
     "replicate": {"top": 2, "seeds": 2},
     "polish": {"top": 2, "settings": {"finish_steps": 3}},
     "genetic": {"population": 4, "generations": 2, "bounds": {"a": [0.02, 2]}},
-    "auto": {"settings": {"finish": "none", "scaling": "auto", "lr": 1e-2}},
+    "auto": {"settings": {"lr": 1e-2, "finish_steps": 30}},
     "compare": {"from": "first", "variants": {"a": {}, "b": {"w_u": 0.1}}},
 }
 FIRST = {"name": "first", "method": "grid", "space": {"lr": [1e-2, 1e-3, 1e38]}}
 
 
 def sweep_of(method):
-    sweep = slab_sweep if method == "genetic" else biot_sweep
-    return sweep(FIRST, {"name": "tested", "method": method, **STAGES[method]}, seeds=2)
+    sweep = slab_sweep if method in ("genetic", "auto") else biot_sweep
+    return sweep(FIRST, {"name": "tested", "method": method, **STAGES[method]}, seeds=2, tolerance=0.05)
 
 
 def runs(store):
@@ -36,7 +36,8 @@ def runs(store):
 def test_it_stays_within_its_count_and_resumes_for_free(tmp_path, method):
     run_inline(sweep_of(method), tmp_path)
     table = pinnsweep.table("tiny", "runs", stage="tested", store=tmp_path)
-    assert 0 < len(table) <= load_sweep(sweep_of(method)).stages[1].runs
+    stage = load_sweep(sweep_of(method)).stages[1]
+    assert stage.runs <= len(table) if stage.needs_estimates else 0 < len(table) <= stage.runs
     assert table.run.is_unique
     assert table.status.iloc[0] == "finished"
     assert set(pinnsweep.status(store=tmp_path).state) == {"done"}

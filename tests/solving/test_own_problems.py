@@ -14,8 +14,8 @@ import pinnsweep
 from pinnsweep import InputError, Problem
 from pinnsweep.diagnosis.pilot import find_scaling
 from pinnsweep.problems.formulation import Case
-from pinnsweep.reports.agreement import warnings_about
 from pinnsweep.reports.selection import Selection
+from pinnsweep.reports.verdicts import verdict
 from pinnsweep.search.sweep import load_sweep
 from pinnsweep.store.folder import Store
 
@@ -91,8 +91,9 @@ def test_val_loss_counts_a_residuals_trend_in_full_and_its_oscillation_far_less(
     flat = {"scaling": "none", "epochs": 0, "w_u": 0, "sampling": "quasi-random"}
     solve(problem, tmp_path, {"method": "grid", "space": {"const.waves": [1, 5]}}, settings=flat)
     ledger = Store(tmp_path).read("own")
-    scales = [ledger.scaling(ledger.plan, Case.of(each.run.config)).terms["forced"][0] for each in ledger.results()]
-    val_losses = [each.metrics["val_loss"] * (4 * scale) ** 2 for each, scale in zip(ledger.results(), scales)]
+    scalings = [ledger.scaling(ledger.plan, Case.of(each.run.config)) for each in ledger.results()]
+    units = [(4 * each.terms["forced"][0]) ** 2 * each.trivial for each in scalings]
+    val_losses = [each.metrics["val_loss"] * unit for each, unit in zip(ledger.results(), units)]
     assert val_losses == pytest.approx([0.5, 0.5 / 64], rel=0.02)
 
 
@@ -177,8 +178,7 @@ def test_an_unsolved_problem_is_flagged(tmp_path):
     problem = ring()
     problem.exact_solution = None
     solve(problem, tmp_path, settings={"epochs": 0, "finish": "none", "w_u": 10})
-    (warning,) = warnings_about(Selection(Store(tmp_path).read("own")))
-    assert "has not converged" in warning
+    assert verdict(Selection(Store(tmp_path).read("own"))).startswith("Not solved: the estimated error is")
 
 
 LOAD_WITHOUT_PINNSWEEP = """

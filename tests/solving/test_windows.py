@@ -54,10 +54,10 @@ def test_a_chain_solves_the_whole_time_and_its_estimate_counts_the_joints(proble
     assert estimate(problem, model).worst == pytest.approx(error, rel=0.3)
 
 
-def test_auto_windows_grow_their_networks_for_a_smaller_error():
-    loose, tight = (trained(spring(8), **NEWTON | {"width": 2}, windows="auto", window_error=e) for e in (0.1, 1e-4))
+def test_auto_windows_fit_themselves_to_the_error_that_is_asked():
+    loose, tight = (trained(spring(8), **NEWTON | {"width": 2}, windows="auto", window_error=e) for e in (0.1, 1e-7))
     assert len({np.ptp(each.outline.domain.times) for each in loose.windows}) > 2
-    assert max(each.config["width"] for each in tight.windows) > 2
+    assert len(tight.weights) > len(loose.weights)
     assert true_error(spring(8), tight) < min(1e-3, true_error(spring(8), loose) / 10)
 
 

@@ -83,15 +83,17 @@ def levels(
 
     On the first cells, the observations' weights are multiplied by each of the `trusts` in turn.
     """
-    solution = start.on(scouted_cells(formulation, case, start))
+    solution, is_flat = start.on(scouted_cells(formulation, case, start)), start.network is None
     while True:
         parts = list(collocations(formulation, case, solution))
         room = most_numbers / _numbers(parts)
+        if is_flat and solution.trained_unknowns:  # until they have a shape, the fields say nothing of the unknowns
+            solution = _solved(solution, parts, sizes, max(trusts, default=1.0), 1, holds_unknowns=True).solution
         for trust in (*trusts, 1.0):
             level = _solved(solution, parts, sizes, trust, int(np.clip(room, 2, _MOST_STEPS)))
             solution = level.solution
         yield level
-        trusts, finer = (), finer_cells(solution, parts, level.left, min(_MOST_GROWTH, room))
+        trusts, is_flat, finer = (), False, finer_cells(solution, parts, level.left, min(_MOST_GROWTH, room))
         if room < _LEAST_GROWTH or all(own.cells == solution.splines[name].cells for name, own in finer.items()):
             return
         solution = solution.on(finer)
@@ -106,13 +108,18 @@ def _numbers(parts: Sequence[Collocation]) -> int:
 
 
 def _solved(
-    solution: Solution, parts: Sequence[Collocation], sizes: Mapping[str, float], trust: float, steps: int
+    solution: Solution,
+    parts: Sequence[Collocation],
+    sizes: Mapping[str, float],
+    trust: float,
+    steps: int,
+    holds_unknowns: bool = False,
 ) -> Level:
     for _ in range(steps):
         slopes = [part.slopes(solution, sizes) for part in parts]
         (weights, units), residuals = row_weights(solution, parts, slopes, sizes, trust), [each[0] for each in slopes]
         system, left = LinearSystem(solution, parts, slopes, weights), _weighted(residuals, weights)
-        (step, promised), before = system.step(residuals), _squares(left)
+        (step, promised), before = (system.cancelling if holds_unknowns else system.step)(residuals), _squares(left)
         for halvings in range(_MOST_HALVINGS):
             trial = solution.moved(step * 0.5**halvings)
             if _squares(reached := _weighted([part.residuals(trial) for part in parts], weights)) < before:

@@ -25,11 +25,11 @@ class LinearSystem:
         self._rows = [_rows(*each) for each in zip(parts, slopes, weights)]
         self._factorise(_narrowest_order(solution, parts, self._indices))
         by_unknown = [[each.in_unknowns[index] for each in slopes] for index in range(solution.trained_unknowns)]
-        self._answers = [self._cancelling(each) for each in by_unknown]
+        self._answers = [self.cancelling(each) for each in by_unknown]
 
     def step(self, residuals: Residuals) -> tuple[np.ndarray, list[np.ndarray]]:
         """The change that best cancels the residuals, and what it leaves of them, weighted."""
-        step, left = self._cancelling(residuals)
+        step, left = self.cancelling(residuals)
         if not self._answers:
             return step, left
         columns = np.array([_in_a_row(own) for _, own in self._answers]).T
@@ -41,7 +41,7 @@ class LinearSystem:
             step, left = step + move * own_step, [each + move * own for each, own in zip(left, own_left)]
         return np.concatenate([step, moves]), left
 
-    def _cancelling(self, residuals: Residuals) -> tuple[np.ndarray, list[np.ndarray]]:
+    def cancelling(self, residuals: Residuals) -> tuple[np.ndarray, list[np.ndarray]]:
         """With the unknowns held."""
         from scipy.linalg import cho_solve_banded
 

@@ -23,8 +23,11 @@ def row_weights(
     fine = [_responses(solution, *each, by_cell=True) for each in zip(parts, slopes)]
     squared_sizes = _balanced(fine, np.array([sizes[name] for name in solution.outline.fields]) ** 2)
     weights = []
-    for part, responses in zip(parts, fine):
+    units = [each.unit(at) for each, at in zip(solution.outline.unknowns.values(), solution.unknowns)]
+    for part, responses, own in zip(parts, fine, slopes):
         squares, shares = np.tensordot(squared_sizes, responses, 1), part.blocks.shares.ravel()
+        by_unknowns = sum((slope * unit) ** 2 for slope, unit in zip(own.in_unknowns, units))
+        squares = np.where(squares.any(1, keepdims=True), squares, by_unknowns)  # a residual may read no field
         squares += 0.1 * np.median(squares, axis=1, keepdims=True) + 1e-6 * squares.mean(1, keepdims=True)
         weights.append(np.sqrt(shares * len(shares) / np.where(squares > 0, squares, np.inf)))
     if any(part.group.first.rows for part in parts):
