@@ -54,6 +54,7 @@ def test_the_ui_shows_runs_and_curves_and_stays_on_loopback(quickstart, tracing)
     with served_ui(quickstart.store, tracing.prefix(log)) as link, browser_page() as (page, outside):
         page.goto(link)
         page.get_by_text("67 matching runs").wait_for()
+        page.get_by_placeholder("Search metric charts").fill("loss")
         page.get_by_text("loss", exact=True).first.scroll_into_view_if_needed()
         page.locator(".js-plotly-plot .scatterlayer .trace").nth(19).wait_for(state="attached")
         best = pinnsweep.table("quickstart", "runs", store=quickstart.store).iloc[0]
