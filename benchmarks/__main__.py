@@ -9,12 +9,12 @@ from pathlib import Path
 
 # By module. Each is imported when it is needed, since a bare GPU machine can run only the first.
 SECTIONS = {
-    "speed": ("paper", "shapes", "sweep", "overhead", "precision"),
+    "speed": ("paper", "shapes", "curved", "sweep", "overhead", "precision"),
     "latency": ("small", "resampling"),
     "searches": ("halving", "bayes", "paper_search"),
     "inverse": ("slab", "genetic"),
     "solving": ("cases", "scaling", "ranking", "polish", "finishes"),
-    "trust": ("hard_problems", "unseen_problems", "estimates"),
+    "trust": ("hard_problems", "unseen_problems", "general_problems", "estimates"),
 }
 
 

@@ -284,3 +284,18 @@ def stuck(u, v):
 @cavity.condition(x=0, y=0)
 def gauge(p):
     return p
+
+
+# A network can follow the unstable branch, with tiny residuals.
+van_der_pol = Problem({"t": (0, 20)}, ["u"])
+REFERENCES["van_der_pol"] = lambda: references.trajectory(van_der_pol, lambda u, v: (v, 3 * (1 - u**2) * v - u), [2, 0])
+
+
+@van_der_pol.equation
+def relaxing(u, u_t, u_tt):
+    return u_tt - 3 * (1 - u**2) * u_t + u
+
+
+@van_der_pol.condition(t=0)
+def let_go(u, u_t):
+    return u - 2, u_t

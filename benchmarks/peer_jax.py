@@ -16,6 +16,7 @@ from pinnsweep.losses.points import TrainingPoints
 from pinnsweep.losses.scoring import scorings
 from pinnsweep.models.base import network_for
 from pinnsweep.models.fields import PointValues
+from pinnsweep.models.streams import SecondSum, close_streams
 
 ACTIVATIONS = {"tanh": jnp.tanh, "sin": jnp.sin, "silu": jax.nn.silu}
 
@@ -44,7 +45,8 @@ def residuals(network, batch, parameters, data):
         return h @ last + offset
 
     def side(region, x):
-        streams = streams_of(functools.partial(net, region), x, batch.streams)
+        parts = (part for each in batch.streams for part in (each.parts() if isinstance(each, SecondSum) else [each]))
+        streams = streams_of(functools.partial(net, region), x, close_streams(parts, network.inputs))
         return [{stream: y[:, field] for stream, y in streams.items()} for field in range(network.outputs)]
 
     values = dict(zip([*batch.columns, *batch.constants, *batch.scalars], data["values"]))
@@ -121,6 +123,7 @@ def rate(name, runs=None, budget=1.0):
     importing = time.time() - psutil.Process().create_time()
     for method in ("sin", "cos", "exp"):  # the tensor methods that the residuals call
         setattr(jax.core.Tracer, method, lambda self, method=method: getattr(jnp, method)(self))
+    jax.core.Tracer.new_full = lambda self, shape, value: value
     jax.core.Tracer.where = lambda self, condition, other: jnp.where(condition, self, other)
     shape = find(name)
     formulation = shape.formulation()

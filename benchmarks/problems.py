@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pinnsweep import Problem
+from pinnsweep import Ball, Box, Problem, d
 
 
 def _problem(coordinates, equation, exact, source=None):
@@ -88,3 +88,50 @@ plate = _problem("xy", _plate, _waves, lambda *point: 4 * _waves(*point))
 heat2 = _problem("xyt", _heat2, lambda x, y, z, t: np.exp(-2 * t) * np.cos(x) * np.cos(y))
 heat3 = _problem("xyzt", _heat3, lambda x, y, z, t: np.exp(-3 * t) * np.cos(x) * np.cos(y) * np.cos(z))
 transport3 = _problem("xyzt", _transport3, lambda x, y, z, t: np.sin(x + y + z - 3 * t))
+
+
+def _elastic(shape):
+    """Plane stress, with a traction on the whole boundary."""
+    problem = Problem(shape, ["u", "v"])
+
+    @problem.equation
+    def equilibrium(u_xx, u_xy, u_yy, v_xx, v_xy, v_yy):
+        return u_xx + 0.35 * u_yy + 0.65 * v_xy, v_yy + 0.35 * v_xx + 0.65 * u_xy
+
+    @problem.condition(on="boundary")
+    def traction(u_x, u_y, v_x, v_y, n_x, n_y):
+        shear = 0.35 * (u_y + v_x)
+        return (u_x + 0.3 * v_y - 1) * n_x + shear * n_y, shear * n_x + (v_y + 0.3 * u_x) * n_y
+
+    return problem
+
+
+holed = _elastic(Box(x=(-1, 1), y=(-1, 1)) - Ball(x=0, y=0, radius=0.3))
+unholed = _elastic(Box(x=(-1, 1), y=(-1, 1)))
+
+body = Problem((Box(x=(0, 1), y=(0, 1), z=(0, 1)) - Ball(x=1, y=1, z=1, radius=0.6)) * Box(t=(0, 1)), ["u"])
+body.equation(_heat3)
+
+
+@body.condition(on="boundary")
+def cooled(u, u_n):
+    return u_n + u
+
+
+@body.condition(t=0)
+def warm(u):
+    return u - 1
+
+
+_TEN = [f"x{axis}" for axis in range(10)]
+poisson10 = Problem(dict.fromkeys(_TEN, (0, 1)), ["u"])
+
+
+@poisson10.equation
+def loaded(u):
+    return sum(d(u, axis, axis) for axis in _TEN) + 1
+
+
+@poisson10.condition(on="boundary")
+def grounded(u):
+    return u

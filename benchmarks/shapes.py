@@ -20,6 +20,7 @@ EVIDENCE = {
         "observations": {"measured": ["T", "q"], "points": 6},
     },
     "burgers-inverse": {"truth": {"nu": 0.003}, "observations": {"measured": "u", "points": 300}},
+    "conductivity": {"observations": {"measured": "T", "points": 40}},
 }
 
 
@@ -49,7 +50,8 @@ class Shape:
             f"points_{term.name}": self.points for term in formulation.terms if term.place and term.place.is_volume
         }
         sides = {"points_top": 50, "points_bottom": 50} if "points_top" in formulation.catalog else {}
-        return {"scaling": "none", "activation": self.activation, **points, **sides}
+        sides |= {"points_traction": 250} if "points_traction" in formulation.catalog else {}
+        return {"scaling": "auto" if formulation.priors else "none", "activation": self.activation, **points, **sides}
 
     def packs(self, formulation, runs=None, **settings):
         """One for each size of network."""
@@ -96,18 +98,22 @@ SHAPES = {
     "tpinn-exchanger": Shape("exchanger", (3,), (20,), 1000, 1),
     "inverse-slab": Shape("slab-inverse", (2,), (16,), 23, 16),
     "inverse-burgers": Shape("burgers-inverse", (4,), (20,), 1000, 1),
+    "holed-plate": Shape("holed", (4,), (32,), 2000, 1),
+    "body-in-time": Shape("body", (4,), (40,), 4000, 1),
+    "poisson-10d": Shape("poisson10", (3,), (48,), 2000, 1),
+    "unknown-function": Shape("conductivity", (3,), (24,), 500, 4),
 }
 
 
 def unscaled_trainer(formulation, device):
-    """With `scaling: none` the pilot sets only the scales of val_loss, which no timing depends on."""
-    trainer, terms = (
-        Trainer(formulation, device),
-        {term.label: [1.0] * len(term.needs.components) for term in formulation.terms},
-    )
-    trainer.maker = BatchMaker(formulation, lambda case: Scaling(terms=terms))
+    """No timing depends on the scales, so no pilot is run."""
+    trainer, outline, terms = Trainer(formulation, device), formulation.outline, [*formulation.terms, *formulation.priors]
+    fields = {f"{name}.{region}": (1.0, 0.0) for name in outline.fields for region in outline.regions}
+    scales = {term.label: [1.0] * len(term.needs.components) for term in terms}
+    scaling = Scaling(fields, fields, scales, dict.fromkeys(outline.trained, 0.0), paces=dict.fromkeys(outline.trained, 0.1))
+    trainer.maker = BatchMaker(formulation, lambda case: scaling)
     return trainer
 
 
 def find(name):
-    return {"paper": PAPER, "paper-tpm": replace(PAPER, problem="tpm"), **SHAPES}[name]
+    return {"unholed": replace(SHAPES["holed-plate"], problem="unholed"), "paper": PAPER, "paper-tpm": replace(PAPER, problem="tpm"), **SHAPES}[name]

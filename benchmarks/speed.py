@@ -101,6 +101,15 @@ def shapes(options):
             print(f"\n{label}: geometric mean {statistics.geometric_mean(values):.2f}, lowest {min(values):.2f}")
 
 
+def curved(options):
+    """A step on a plate with a hole, and on the full square with as many points. The best of five turns each."""
+    header("holed µs", "square µs", "ratio")
+    on_cpu, names = options.device == "cpu", ("holed-plate", "unholed")
+    turns = [[in_child("benchmarks.ours.rate", on_cpu, name=name, device=options.device) for name in names] for _ in range(5)]
+    holed, square = (min(each["seconds"] for each in own) for own in zip(*turns))
+    row(micro(holed), micro(square), f"{holed / square:.2f}")
+
+
 def sweep(options):
     """Full-length runs with the paper's settings, four to a core: vanilla PINNs on the TPM problem."""
     from benchmarks.jobs import run_job

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import pinnsweep
-from benchmarks import cases, hard, unseen
+from benchmarks import cases, general, hard, unseen
 from benchmarks.jobs import run_job
 from benchmarks.printing import header, row
 from benchmarks.solving import CASES
@@ -22,7 +22,7 @@ from pinnsweep.training.trainer import Trainer
 
 TOLERANCE = 1e-2
 BUNDLED = ("biot", "tpm", "burgers", "burgers-split", "slab", "conduction")
-SETS = {"hard": hard, "unseen": unseen}
+SETS = {"hard": hard, "unseen": unseen, "general": general}
 
 
 def sweep_of(name):
@@ -30,13 +30,14 @@ def sweep_of(name):
         if name in module.REFERENCES:
             observations = module.OBSERVATIONS[name]() if name in module.OBSERVATIONS else {}
             given = {"observations": {column: own.tolist() for column, own in observations.items()}}
-            return {"problem": f"{module.__file__}:{name}"} | (given if observations else {})
+            tolerance = {"tolerance": general.TOLERANCES[name]} if module is general else {}
+            return {"problem": f"{module.__file__}:{name}"} | tolerance | (given if observations else {})
     return {"problem": f"{cases.__file__}:{name}", **CASES[name]} if name in CASES else {"problem": name}
 
 
 @functools.cache
 def reference_of(name):
-    if compute := (hard.REFERENCES | unseen.REFERENCES).get(name):
+    if compute := (hard.REFERENCES | unseen.REFERENCES | general.REFERENCES).get(name):
         return compute()
     formulation = load_sweep(sweep_of(name)).formulation
     exact = formulation.reference(formulation.problem.constants)
@@ -48,6 +49,8 @@ def errors_of(name, model):
     table = reference_of(name)
     fields = [field for field in model.outline.fields if field in table]
     values = model(*fields, **{axis: table[axis] for axis in model.outline.domain})
+    if "E" in model.unknowns:  # a mode's sign is arbitrary
+        values = {field: own * np.sign(own @ table[field]) for field, own in values.items()}
     misses = {field: np.sqrt(np.nanmean((values[field] - table[field]) ** 2)) for field in fields}
     l2 = max(miss / np.sqrt(np.nanmean(table[field] ** 2)) for field, miss in misses.items())
     true = max(miss / np.nanstd(table[field]) for field, miss in misses.items())
@@ -55,12 +58,20 @@ def errors_of(name, model):
 
 
 def _searches(names, options):
-    header("problem", "verdict", "l2", "true error", "its estimate", "attempts", "wall s", "unknowns")
+    header("problem", "verdict", "first l2", "l2", "true error", "its estimate", "attempts", "wall s", "unknowns")
     for name in (name for name in names if not options.only or name in options.only):
         with run_job(sweep_of(name)) as job:
             model, runs = pinnsweep.model("bench", store=job.store), job.table("runs").query("status == 'finished'")
-        best, errors = runs.iloc[0], (f"{each:.1e}" for each in errors_of(name, model))
-        unknowns = ", ".join(f"{best[each]:.4g} ± {best[f'ci_{each}']:.2g}" for each in model.unknowns)
+            first = pinnsweep.model("bench", run=runs.query("variant == 'first'").run.iloc[0], store=job.store)
+        best, errors = runs.iloc[0], (f"{each:.1e}" for each in (errors_of(name, first)[0], *errors_of(name, model)))
+        if truth := general.TRUE_UNKNOWNS.get(name):
+            unknowns = f"E is {abs(best.E / truth - 1):.0e} off"
+        else:
+            unknowns = ", ".join(f"{best[each]:.4g} ± {best[f'ci_{each}']:.2g}" for each in model.unknowns)
+        for function in model.outline.functions:
+            table = reference_of(name)
+            miss = np.linalg.norm(model.function(function, table) - table[function]) / np.linalg.norm(table[function])
+            unknowns += f"{function} is {miss:.1%} off"
         row(name, model.verdict.partition(":")[0], *errors, f"{len(runs)}: {best.variant}", f"{job.wall:.0f}", unknowns)
 
 
@@ -72,6 +83,11 @@ def hard_problems(options):
 def unseen_problems(options):
     """The same, on problems that nothing was tuned on."""
     _searches(unseen.REFERENCES, options)
+
+
+def general_problems(options):
+    """With only `tolerance` set: curved domains, integrals, unknown functions and many coordinates."""
+    _searches(general.REFERENCES, options)
 
 
 def _good_and_bad_runs(name):

@@ -254,18 +254,18 @@ def turning(u, u_xx, x):
     return u_xx + x * u
 
 
-van_der_pol = Problem({"t": (0, 20)}, ["u"])
-REFERENCES["van_der_pol"] = lambda: references.trajectory(van_der_pol, lambda u, v: (v, 3 * (1 - u**2) * v - u), [2, 0])
+toppling = Problem({"t": (0, 25)}, ["u"])
+REFERENCES["toppling"] = lambda: references.trajectory(toppling, lambda u, v: (v, np.sin(u) - v / 5), [0.01, 0])
 
 
-@van_der_pol.equation
-def relaxing(u, u_t, u_tt):
-    return u_tt - 3 * (1 - u**2) * u_t + u
+@toppling.equation
+def inverted_pendulum(u, u_t, u_tt):
+    return u_tt + u_t / 5 - u.sin()
 
 
-@van_der_pol.condition(t=0)
-def let_go(u, u_t):
-    return u - 2, u_t
+@toppling.condition(t=0)
+def nearly_upright(u, u_t):
+    return u - 0.01, u_t
 
 
 def _hunting(u, v, a=1.5, b=1.0, c=3.0):

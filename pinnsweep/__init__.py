@@ -15,17 +15,23 @@ if TYPE_CHECKING:
     from pinnsweep.api.results import report, status, table
     from pinnsweep.api.running import run
     from pinnsweep.api.solving import solve
+    from pinnsweep.geometry.primitives import Ball, Box, Polygon
     from pinnsweep.models.model import load_model
+    from pinnsweep.problems.derivatives import d
     from pinnsweep.problems.problem import Problem
     from pinnsweep.problems.unknown import Unknown
 
 __all__ = [
+    "Ball",
+    "Box",
     "InputError",
     "NotSolved",
+    "Polygon",
     "Problem",
     "SweepError",
     "Unknown",
     "check",
+    "d",
     "estimate",
     "export",
     "init",
@@ -45,6 +51,10 @@ __all__ = [
 
 # Loaded on first use: `--help` needs none of them, and a bare GPU machine cannot import some.
 _HOMES = {
+    "Ball": "geometry.primitives",
+    "Box": "geometry.primitives",
+    "Polygon": "geometry.primitives",
+    "d": "problems.derivatives",
     "Problem": "problems.problem",
     "Unknown": "problems.unknown",
     "list_bundled": "api.catalogue",

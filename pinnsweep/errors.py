@@ -90,3 +90,13 @@ def user_code(what: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(f"{what} failed: {describe_failure(error)}") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """For a file that the user named."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -5,7 +5,9 @@ import pkgutil
 from typing import Any
 
 SHAPES = {
-    "box": "geometry.box:Box",
+    "box": "geometry.primitives:Box",
+    "ball": "geometry.primitives:Ball",
+    "polygon": "geometry.primitives:Polygon",
 }
 NETWORKS = {
     "mlp": "models.mlp:Mlp",

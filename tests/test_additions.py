@@ -8,7 +8,7 @@ import sys
 from manual import ROOT
 
 ADDITIONS = {
-    "SHAPES": ("geometry/disc.py", "Disc"),
+    "SHAPES": ("geometry/ring.py", "Ring"),
     "NETWORKS": ("models/waves.py", "Waves"),
     "OPTIMISERS": ("optimisers/lion.py", "Lion"),
     "STAGES": ("search/stages/ends.py", "Ends"),
@@ -16,13 +16,17 @@ ADDITIONS = {
 SWEEP = """
 import numpy as np
 import pinnsweep
-from pinnsweep.geometry.disc import Disc
+from pinnsweep.geometry.ring import Ring
 
-membrane = pinnsweep.Problem(("xy", Disc(1.0)), ["u"])
+membrane = pinnsweep.Problem(Ring(0.2, 1.0), ["u"])
 
 @membrane.equation
 def load(u_xx, u_yy):
     return u_xx + u_yy + 4
+
+@membrane.condition(on="boundary")
+def slope(u_n, x, y, n_x, n_y):
+    return u_n + 2 * (x * n_x + y * n_y)
 
 @membrane.transform
 def u(u, x, y):
@@ -52,7 +56,7 @@ def test_each_passes_its_contract_and_they_work_together(tmp_path):
         line = f'    "{name.lower()}": "{path.removesuffix(".py").replace("/", ".")}:{name}",\n}}'
         (package / "parts.py").write_text(before + start + after.replace("}", line, 1))
     contracts = [str(ROOT / f"tests/engine/test_{kind}.py") for kind in ("geometry", "networks", "optimisers")]
-    arguments = [*contracts, "-q", "-p", "no:cacheprovider", "-k", "Disc or waves or lion"]
+    arguments = [*contracts, "-q", "-p", "no:cacheprovider", "-k", "Ring or waves or lion"]
     code = f"import pinnsweep, pytest; assert pytest.main({arguments}) == 0\n{SWEEP}"
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)

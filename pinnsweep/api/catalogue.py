@@ -8,8 +8,8 @@ import pandas as pd
 
 from pinnsweep.errors import InputError, located, unknown_name
 from pinnsweep.problems.loading import BUNDLED, load_problem
+from pinnsweep.problems.numpy_scope import exact_values
 from pinnsweep.problems.problem import Problem
-from pinnsweep.problems.scope import exact_values
 from pinnsweep.search.pointfiles import read_samples
 from pinnsweep.search.sweepfile import bundled_sweeps, parse_yaml_file
 from pinnsweep.settings import parse_number

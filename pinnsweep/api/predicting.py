@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pinnsweep.api.results import open_ledger
-from pinnsweep.errors import InputError, NotSolvedWarning, require_known
+from pinnsweep.errors import InputError, NotSolvedWarning, require_known, writing
 from pinnsweep.models.model import Model
 from pinnsweep.reports.formats import describe
 from pinnsweep.reports.selection import Selection
@@ -46,15 +46,32 @@ def model(
     return selection.ledger.model(winners[0].best_run(selection.objective).run)
 
 
-def predict(name: str, at: Any, **choice: Any) -> pd.DataFrame:
-    """The fields and observables at some points: a file, a DataFrame or a dict. The keywords are `model`'s."""
+def predict(name: str, at: Any = None, *, output: str | Path | None = None, **choice: Any) -> pd.DataFrame:
+    """The fields and observables at some points: a file, a DataFrame or a dict. The other keywords are `model`'s.
+
+    `output` names a .vtu file for ParaView. Without points, that has a mesh of the whole domain.
+    """
+    if output and Path(output).suffix.lower() != ".vtu":
+        raise InputError(f"output: expected a .vtu file, got {output}; the table that is returned can write any other")
+    if at is None and not output:
+        raise InputError("give the points with --at, or ask for a mesh of the whole domain with -o FILE.vtu")
     trained = _with_warning(model(name, **choice))
     if left_out := [each for each, program in trained.outline.observables.items() if program is None]:
         warnings.warn(
             f"{', '.join(left_out)}: left out, since only the problem's own code can evaluate it", stacklevel=2
         )
-    points = dict(zip(trained.outline.domain, read_samples(at, trained.outline.domain).points))
-    table = pd.DataFrame(points | trained(**points))
+    if at is not None:
+        points = dict(zip(trained.outline.domain, read_samples(at, trained.outline.domain).points))
+        columns = points | trained(**points)
+    if output:
+        from pinnsweep.reports import paraview
+
+        with writing(Path(output)):
+            if at is None:
+                columns = paraview.write_mesh(Path(output), trained)
+            else:
+                paraview.write_points(Path(output), trained.outline.domain, columns)
+    table = pd.DataFrame(columns)
     table.attrs = {"error_estimate": trained.error_estimate, "solved": trained.solved, "verdict": trained.verdict}
     return table
 
@@ -66,11 +83,8 @@ def export(name: str, output: str | Path, **choice: Any) -> Path:
         raise InputError(f"{path}: the file is a torch.export program; name it {path.with_suffix('.pt2').name}")
     from pinnsweep.models.exporting import export_model
 
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
         export_model(trained, path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
     return path
 
 

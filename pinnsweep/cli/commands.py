@@ -178,6 +178,9 @@ def init(name: str) -> None:
 @click.argument("sweep")
 @options.assignments
 @options.store
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False), help="Draw the domain and each term's points: FILE.png."
+)
 @announced("Checking the problem and finding its scales")
 def check(sweep: str, **arguments: Any) -> None:
     """Check SWEEP and its problem, and show the terms, derivatives, points and scales."""
@@ -186,6 +189,8 @@ def check(sweep: str, **arguments: Any) -> None:
         if len(each):
             show(each)
             click.echo()
+    if checked.open_boundaries:
+        click.echo(f"No condition holds on: {'; '.join(checked.open_boundaries)}.")
     if checked.faults:
         raise InputError("; ".join(checked.faults))
     click.echo(
@@ -195,15 +200,19 @@ def check(sweep: str, **arguments: Any) -> None:
 
 @commands.command()
 @click.argument("name")
-@options.points
+@click.option(
+    "--at", metavar="POINTS.csv", help="A file with a column per coordinate [for FILE.vtu, the whole domain]."
+)
 @options.output
 @options.choice_of_run
 @announced("Predicting")
 def predict(name: str, output: Path | None, **arguments: Any) -> None:
-    """Print the fields and observables of the best run of the sweep NAME, as CSV."""
+    """Print the fields and observables of the best run of the sweep NAME, as CSV; or write FILE.vtu for ParaView."""
+    is_mesh = output is not None and output.suffix.lower() == ".vtu"
     with warnings.catch_warnings(action="ignore", category=NotSolvedWarning):
-        table = pinnsweep.predict(name, **arguments)
-    show(table, None if output else "csv", output)
+        table = pinnsweep.predict(name, output=output if is_mesh else None, **arguments)
+    if not is_mesh:
+        show(table, None if output else "csv", output)
     click.echo(table.attrs["verdict"], err=True)
 
 

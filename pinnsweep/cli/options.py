@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pinnsweep.errors import InputError, SweepError, located
+from pinnsweep.errors import InputError, SweepError, located, writing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,14 +73,11 @@ def resumable() -> Iterator[None]:
 def show(table: "pd.DataFrame", style: str | None = None, output: Path | None = None) -> None:
     from pinnsweep.reports.formats import FORMATS
 
-    if output and output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".html", ".pdf"):
+    if output and output.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".html", ".pdf", ".vtu"):
         raise InputError(f"{output}: tables are written as {', '.join(_SUFFIXES)}")
     text = FORMATS[style or (_SUFFIXES.get(output.suffix.lower(), "csv") if output else "md")](table)
     if output is None:
         click.echo(text, nl=False)
         return
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
+    with writing(output):
         output.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {output}: {error.strerror}") from None

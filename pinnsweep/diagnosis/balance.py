@@ -17,7 +17,7 @@ Sizes = Mapping[Any, float | np.ndarray]  # by field, or by field and region
 _POINTS = 64
 FINEST_NOISE = 3e-3  # of a natural scale; a smaller misfit is the pilot's own error
 _MOST_DISCOUNT = 30
-_LEVELS = np.array(sorted(np.linspace(-2, 2, 201).round(9), key=abs))  # in units of a size; ties go to zero
+_LEVELS = np.array(sorted(np.linspace(-2, 2, 201).round(9), key=lambda at: (abs(at), -at)))  # in sizes; ties go to zero
 _CANDIDATES = 10.0 ** np.arange(-24, 24.01, 0.25)[:, None]
 
 
@@ -36,8 +36,11 @@ def balanced_sizes(formulation: Formulation, case: Case) -> dict[str, float]:
 
 def best_constants(probes: list["Probe"], sizes: Mapping[str, float]) -> dict[str, float]:
     """For each field, the constant that best meets the conditions. Many residuals are undefined far from it."""
-    conditions, found = [probe for probe in probes if probe.term.kind in ("condition", "data")], {}
+    found = {}
     for field, size in sizes.items():
+        # An integral goes first: at zero, which suits the conditions best, that of a square has no slope.
+        conditions = [probe for probe in probes if probe.term.integral and field in probe.term.needs.fields()]
+        conditions = conditions or [probe for probe in probes if probe.term.kind in ("condition", "data")]
         trials = size * _LEVELS
         misfits = np.zeros(len(trials))
         for probe in conditions:
@@ -52,7 +55,7 @@ def best_constants(probes: list["Probe"], sizes: Mapping[str, float]) -> dict[st
     return found
 
 
-def weighed_by_noise(data: Mapping[Term, tuple[float, float]]) -> dict[Term, np.ndarray]:
+def weighed_by_noise(data: Mapping[Term, tuple[float, float]], sigma: Mapping[str, float]) -> dict[Term, np.ndarray]:
     """Scales at which each observation counts by its precision, from each data term's natural scale and misfit.
 
     No term comes to count for more than at its natural scale, so that the equations still outweigh the noise.
@@ -61,6 +64,7 @@ def weighed_by_noise(data: Mapping[Term, tuple[float, float]]) -> dict[Term, np.
     for term, (natural, _) in data.items():
         alike = [other for other in data if other.name == term.name]
         noise = np.sqrt(np.average([data[other][1] ** 2 for other in alike], weights=[len(e.rows) for e in alike]))
+        noise = sigma.get(term.quantity, noise)
         if natural > 0:
             errors[term] = max(noise, FINEST_NOISE * natural) / np.sqrt(len(term.rows))
     factor = max((data[term][0] / error for term, error in errors.items()), default=1.0)

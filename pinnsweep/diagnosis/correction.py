@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
+import itertools
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.diagnosis.balance import balanced_sizes
+from pinnsweep.diagnosis.balance import balanced_sizes, rms
 from pinnsweep.diagnosis.misfit import worst_miss
 from pinnsweep.diagnosis.pilot import TRUSTS, rough_solution
 from pinnsweep.diagnosis.scales import scaling_of
@@ -16,6 +17,7 @@ from pinnsweep.diagnosis.spline.newton import Level, levels, starting_from
 from pinnsweep.diagnosis.spline.solution import Solution, Values
 from pinnsweep.diagnosis.spline.space import Blocks
 from pinnsweep.diagnosis.waves import cycles_of_drives, cycles_of_fields
+from pinnsweep.geometry.place import Place
 from pinnsweep.models.estimate import ErrorEstimate
 from pinnsweep.models.model import Model
 from pinnsweep.problems.checks import UNDRIVEN, is_solved_by_zero
@@ -23,7 +25,9 @@ from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.terms import Derivative
 from pinnsweep.problems.window import Window
 
-_MOST_NUMBERS = {1: 1e6, 2: 8e6, 3: 2.5e7, 4: 2.5e7}  # in the system's rows, by the number of coordinates
+_MOST_NUMBERS = {1: 1e6, 2: 8e6, 3: 2.5e7, 4: 2.5e7, 5: 1.5e7}  # in the system's rows, by the number of coordinates
+_STRETCHES = {1: 32, 2: 8, 3: 4}  # of time, in the test for instability
+_WITNESS_EFFORT, _CONTRADICTION, _WORTH_A_WITNESS = 0.02, 5, 0.1
 _AMPLE_NUMBERS = 3e6  # beyond this, only an error that is still changing is worth finer cells
 _COMPARED_POINTS = 12_000
 _AGREEMENT = 0.15  # between the errors found on two sets of cells
@@ -56,10 +60,16 @@ def corrected(
     formulation: Formulation, case: Case, model: Model, sizes: Mapping[str, float], effort: float = 1.0
 ) -> Corrected:
     """Refines the cells until the error settles. `effort` scales how many there may be."""
-    start, before = starting_from(formulation, model.config, model), None
-    trusts = TRUSTS if worst_miss(formulation, case, model) else ()
-    for level in levels(formulation, case, start, sizes, effort * _MOST_NUMBERS[len(model.outline.domain)], trusts):
-        samples = [_sample(level.solution, region, int(effort * _COMPARED_POINTS)) for region in model.outline.regions]
+    start, before, has_priors = starting_from(formulation, model.config, model), None, bool(formulation.priors)
+    trusts = TRUSTS if not has_priors and worst_miss(formulation, case, model) else ()
+    # The smoothness is part of what was to be solved, so it is chosen as it was for training.
+    smoothness = rough_solution(formulation, Case.of(model.config), sizes).smoothness if has_priors else None
+    most = effort * _MOST_NUMBERS[min(len(model.outline.domain), max(_MOST_NUMBERS))]
+    for level in levels(formulation, case, start, sizes, most, trusts, smoothness):
+        samples = [
+            _sample(level.solution, region, int(max(effort, 0.1) * _COMPARED_POINTS))
+            for region in model.outline.regions
+        ]
         errors = {name: error for name, (error, _) in _differences(samples, model).items()}
         variations, unexplained = _variations(samples), min(level.unexplained(start), 0.995)
         worst = max(errors[name] / max(variations[name], _FLAT * sizes[name]) for name in errors)
@@ -79,27 +89,36 @@ class Correction:
     def __init__(self, formulation: Formulation, case: Case, model: Model) -> None:
         self._formulation, self._case, self._sizes = formulation, case, balanced_sizes(formulation, case)
         self._is_undriven = is_solved_by_zero(formulation, case)
-        self._parts: list[Corrected] = []
-        windows = model.windows
-        for window in windows:  # each inherits the error of those before it
-            earlier = functools.partial(_handed_over, self._parts[-1].level.solution) if self._parts else None
-            own = Window(formulation, *window.outline.domain.times, earlier) if len(windows) > 1 else formulation
-            self._parts.append(corrected(own, case, window, self._sizes, max(0.2, 1 / len(windows))))
-        self._samples = [sample for part in self._parts for sample in part.samples]
+        windows, domain = model.windows, formulation.outline.domain
+        self._take(self._in_turn(windows, 1, max(0.2, 1 / len(windows))))
+        stretches = _STRETCHES[min(len(domain), max(_STRETCHES))] // len(windows)
+        if (
+            "windows" in formulation.catalog
+            and stretches > 1
+            and (error := self.estimate(model).worst) < _WORTH_A_WITNESS
+        ):
+            # Along an unstable path, tiny residuals hide a gross error from a solver that takes all of time at once.
+            witness = self._in_turn(windows, stretches, _WITNESS_EFFORT)
+            found = _differences([sample for part in witness for sample in part.samples], model)
+            if max(own / self._yardsticks[name] for name, (own, _) in found.items()) > _CONTRADICTION * error:
+                self._take(witness)
 
     def estimate(self, model: Model) -> ErrorEstimate:
         differences, by_field = _differences(self._samples, model), {}
         measures = [sum(sample.measures.sum() for sample in part.samples) for part in self._parts]
         for name, (error, _) in differences.items():
             hidden = np.average([part.hidden[name] ** 2 for part in self._parts], weights=measures)
-            by_field[name] = float(
-                np.nan_to_num(np.sqrt(error**2 + hidden) / self._yardsticks[name], nan=np.inf, posinf=np.inf)
-            )
+            by_field[name] = np.sqrt(error**2 + hidden) / self._yardsticks[name]
+        for name, samples in self._functions.items():
+            differences |= _differences(samples, model)
+            by_field[name] = differences[name][0] / (rms(np.hstack([each.fields[name] for each in samples])) or 1.0)
+        by_field = {name: float(np.nan_to_num(own, nan=np.inf, posinf=np.inf)) for name, own in by_field.items()}
         worst = max(by_field, key=by_field.__getitem__)
         doubt = UNDRIVEN if self._is_undriven else ""
         if miss := worst_miss(self._formulation, self._case, model):
             doubt, by_field[worst] = str(miss), max(by_field[worst], miss.share)
-        return ErrorEstimate(by_field, dict(zip(model.outline.domain, differences[worst][1].tolist())), doubt)
+        peak = dict(zip(model.outline.domain, differences[worst][1].tolist()))
+        return ErrorEstimate(by_field, peak, doubt, bands={} if doubt else self._bands)
 
     def with_evidence(self, estimate: ErrorEstimate) -> ErrorEstimate:
         """Adds what a search can learn from the corrected fields."""
@@ -109,6 +128,33 @@ class Correction:
         cycles = np.maximum(cycles, cycles_of_drives(self._formulation, self._case))
         scaling = scaling_of(self._formulation, self._case, first, self._sizes) if len(self._parts) == 1 else None
         return dataclasses.replace(estimate, cycles=dict(zip(domain, cycles.round(2).tolist())), scaling=scaling)
+
+    def _in_turn(self, windows: Sequence[Model], stretches: int, effort: float) -> list[Corrected]:
+        """Each window is cut into stretches, and each of those inherits the error of those before it."""
+        if len(windows) * stretches == 1:
+            return [corrected(self._formulation, self._case, windows[0], self._sizes, effort)]
+        parts: list[Corrected] = []
+        for window in windows:
+            for start, end in itertools.pairwise(np.linspace(*window.outline.domain.times, stretches + 1).tolist()):
+                earlier = functools.partial(_handed_over, parts[-1].level.solution) if parts else None
+                parts.append(
+                    corrected(Window(self._formulation, start, end, earlier), self._case, window, self._sizes, effort)
+                )
+        return parts
+
+    def _take(self, parts: list[Corrected]) -> None:
+        self._parts, self._samples = parts, [sample for part in parts for sample in part.samples]
+        level = parts[0].level
+        self._bands, self._functions = (
+            level.bands(),
+            {
+                name: [
+                    each._replace(fields={name: level.solution.function(name, each.points)}) for each in self._samples
+                ]
+                for name in level.solution.outline.functions
+            },
+        )
+        vars(self).pop("_yardsticks", None)
 
     @functools.cached_property
     def _yardsticks(self) -> dict[str, float]:
@@ -146,11 +192,14 @@ def _handed_over(solution: Solution, keys: Iterable[Derivative], region: str, po
 
 
 def _sample(solution: Solution, region: str, count: int) -> Sample:
-    """Some of the Gauss points, which crowd where the cells do."""
-    blocks, shape = Blocks.gauss(solution.splines[region].breaks), solution.outline.regions[region]
-    inside = np.flatnonzero(shape.contains(blocks.points))
-    chosen = np.random.default_rng(0).permutation(inside)[:count]
-    points, shares = blocks.points[:, chosen], blocks.shares.ravel()[chosen]
+    """On a grid, some of the Gauss points, which crowd where the cells do."""
+    shape = solution.outline.regions[region]
+    if solution.outline.domain.has_grid:
+        blocks = Blocks.gauss(solution.splines[region].breaks)
+        chosen = np.random.default_rng(0).permutation(blocks.shares.size)[:count]
+        points, shares = blocks.points[:, chosen], blocks.shares.ravel()[chosen]
+    else:
+        points, shares = Place((shape,)).drawn_points(count // 2, 0, "quasi-random", [2**42])[0], np.ones(count // 2)
     return Sample(
         region, points, shape.measure * shares / shares.sum(), solution.fields(region, Blocks.scattered(points))
     )

@@ -1,6 +1,6 @@
 """How far the noise in the observations could move the unknowns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,21 +11,25 @@ from pinnsweep.optimisers.base import Workload
 from pinnsweep.optimisers.gauss_newton import GaussNewton
 
 _DAMPING = 1e-13  # of the largest curvature: directions flatter than this are rounding error
+_SURE = 1e9  # the degrees of freedom of a noise that is stated
 
 
-def half_widths(loss: LeastSquares, groups: Sequence[Group], unknowns: Batch, weights: np.ndarray) -> np.ndarray:
+def half_widths(
+    loss: LeastSquares, groups: Sequence[Group], unknowns: Batch, weights: np.ndarray, sigma: Mapping[str, float]
+) -> np.ndarray:
     """Half the 95% interval of each unknown, or NaN where the data or the memory do not suffice.
 
     It is infinite for an unknown that can move without changing the fit, as when only its product with another counts.
 
     The whole fit, network included, is linearised about its result, which gives each observation's pull on each
-    unknown. Each measured quantity's noise is taken as independent and of one size, estimated from its misfit.
+    unknown. Each measured quantity's noise is taken as independent and of one size: its `sigma`, or else what its
+    misfit suggests.
     """
     from scipy.linalg import cholesky, solve_triangular
     from scipy.special import stdtrit
 
     network, residuals = loss.network, loss.residuals(weights)
-    nothing = np.full(network.unknowns, np.nan)
+    nothing = np.full(unknowns.components, np.nan)
     if network.size > GaussNewton.most_parameters or GaussNewton.refusal(Workload(network.size, len(residuals), 0)):
         return nothing
     jacobian, slopes = loss.jacobian(weights), LeastSquares(network, [unknowns]).jacobian(weights)
@@ -38,8 +42,8 @@ def half_widths(loss: LeastSquares, groups: Sequence[Group], unknowns: Batch, we
     reach = solve_triangular(factor, slopes.T, lower=True)
     held_by_damping = damping * (solve_triangular(factor.T, reach) ** 2).sum(0)
     is_free = held_by_damping > 0.5 * (reach**2).sum(0)
-    names = [term.name if term.rows else "" for group in groups for term in group.components]
-    owners = np.repeat(names, [group.count for group in groups for _ in group.components])
+    names = [term.quantity if term.rows else "" for group in groups for term in group.components]
+    owners = np.repeat(names, [group.rows for group in groups for _ in group.components])
     roots = np.concatenate([each.ravel() for each in loss.roots])
     measured = (owners != "") & (roots > 0)
     whitened = solve_triangular(factor, jacobian[measured].T, lower=True)
@@ -47,12 +51,15 @@ def half_widths(loss: LeastSquares, groups: Sequence[Group], unknowns: Batch, we
     # The share of each observation's noise that the fit leaves in its misfit.
     freedom = 1 - 2 * (whitened**2).sum(0) + (whitened * (whitened @ whitened.T @ whitened)).sum(0)
     misfits, owners = residuals[measured] / roots[measured], owners[measured]
-    quantities = [owners == name for name in np.unique(owners)]
-    degrees = np.array([freedom[rows].sum() for rows in quantities])
+    quantities = {name: owners == name for name in np.unique(owners).tolist()}
+    degrees = np.array([_SURE if name in sigma else freedom[rows].sum() for name, rows in quantities.items()])
     if not quantities or degrees.min() < 0.5:
         return np.where(is_free, np.inf, nothing)
-    parts = (
-        np.array([(pulls[:, rows] ** 2).sum(1) * (misfits[rows] ** 2).sum() for rows in quantities]) / degrees[:, None]
+    parts = np.array(
+        [
+            (pulls[:, rows] ** 2).sum(1) * (sigma[name] ** 2 if name in sigma else (misfits[rows] ** 2).sum() / own)
+            for (name, rows), own in zip(quantities.items(), degrees)
+        ]
     )
     with np.errstate(all="ignore"):
         effective = parts.sum(0) ** 2 / (parts**2 / degrees[:, None]).sum(0)  # Welch and Satterthwaite

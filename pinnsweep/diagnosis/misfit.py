@@ -33,9 +33,10 @@ def worst_miss(formulation: Formulation, case: Case, model: Model) -> Miss | Non
         misfits = np.concatenate([_misfits(formulation, case, model, term) for term in own])
         measured = np.concatenate([formulation.measured(term, case) for term in own])
         noise, misfit = _noise(points.T / formulation.outline.domain.box.extents, misfits), float(rms(misfits))
-        variation = max(measured.std(), FINEST_NOISE * rms(measured))
+        variation, stated = max(measured.std(), FINEST_NOISE * rms(measured)), formulation.evidence.sigma.get(quantity)
         # Few observations say little of their noise.
-        if misfit > (3 + 30 / len(misfits)) * noise and misfit > FINEST_NOISE * variation > 0:
+        noise, bar = (stated, 2 + 3 / len(misfits) ** 0.5) if stated else (noise, 3 + 30 / len(misfits))
+        if misfit > bar * noise and misfit > FINEST_NOISE * variation > 0:
             misses.append(Miss(float(misfit / variation), quantity, misfit, noise))
     return max(misses, default=None)
 

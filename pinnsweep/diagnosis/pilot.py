@@ -9,10 +9,12 @@ from pinnsweep.diagnosis.scales import scaling_of
 from pinnsweep.diagnosis.spline.newton import Level, levels, starting_from
 from pinnsweep.diagnosis.spline.solution import Solution
 from pinnsweep.models.scaling import Scaling
+from pinnsweep.problems.checks import has_modes
 from pinnsweep.problems.formulation import Case, Formulation
 
-_MOST_NUMBERS = {1: 1e5, 2: 1e6, 3: 5e6, 4: 5e6}  # in the system's rows, by the number of coordinates
+_MOST_NUMBERS = {1: 1e5, 2: 1e6, 3: 5e6}  # in the system's rows, by the number of coordinates
 _GOOD_ENOUGH = 0.01  # of the residuals that constant fields leave
+_GOOD_FOR_FUNCTIONS = 1e-3  # whose smoothness it also chooses
 # Observations that outweigh the equations at first bar the way to fields and unknowns at which those hold trivially.
 TRUSTS = (1e3, 1e2, 1e1)
 
@@ -27,9 +29,22 @@ def rough_solution(formulation: Formulation, case: Case, sizes: Mapping[str, flo
     config = formulation.catalog.defaults() | {f"const.{name}": value for name, value in case.constants}
     flat = best_constants([Probe(formulation, term, case) for term in formulation.terms], sizes)
     start = starting_from(
-        formulation, config, flat={name: flat[name] for name in flat.keys() - formulation.outline.transforms}
+        formulation,
+        config,
+        flat={
+            name: flat[name]
+            for name in flat
+            if name not in formulation.outline.transforms or has_modes(formulation, case)
+        },
     )
-    if not formulation.evidence.observations:
+    if has_modes(formulation, case):  # a constant has no share in a mode that is odd
+        generator = np.random.default_rng(0)
+        start = start.moved(
+            np.concatenate(
+                [(own[:, :1] * generator.normal(size=own.shape)).ravel() for own in start.coefficients.values()]
+            )
+        )
+    if not formulation.evidence.observations or formulation.priors:
         return _refined(formulation, case, start, sizes, ())
     # Heavy observations that are noisy can mislead it as well, so the fit that ends nearer to them is kept.
     return min((_refined(formulation, case, start, sizes, trusts) for trusts in (TRUSTS, ())), key=_misfit)
@@ -38,8 +53,11 @@ def rough_solution(formulation: Formulation, case: Case, sizes: Mapping[str, flo
 def _refined(
     formulation: Formulation, case: Case, start: Solution, sizes: Mapping[str, float], trusts: Sequence[float]
 ) -> Level:
-    for level in levels(formulation, case, start, sizes, _MOST_NUMBERS[len(formulation.outline.domain)], trusts):
-        if level.unexplained(start) < _GOOD_ENOUGH:
+    good_enough = _GOOD_FOR_FUNCTIONS if formulation.priors else _GOOD_ENOUGH
+    for level in levels(
+        formulation, case, start, sizes, _MOST_NUMBERS[min(3, len(formulation.outline.domain))], trusts
+    ):
+        if level.unexplained(start) < good_enough:
             break
     return level
 

@@ -7,12 +7,14 @@ import numpy as np
 
 from pinnsweep.diagnosis.balance import Probe, rms, weighed_by_noise
 from pinnsweep.diagnosis.spline.newton import Level
+from pinnsweep.diagnosis.spline.smoothness import Smoothness
 from pinnsweep.diagnosis.spline.solution import Solution
 from pinnsweep.diagnosis.spline.space import Blocks
 from pinnsweep.geometry.place import Place
 from pinnsweep.losses.validation import VALIDATION_POINTS, smooth_modes, squares_that_count
 from pinnsweep.losses.weights import EMPHASIS
 from pinnsweep.models.scaling import Scaling
+from pinnsweep.problems.checks import has_modes
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.terms import Derivative, Term
 from pinnsweep.problems.window import HANDOVER
@@ -24,18 +26,21 @@ _PROBED = 256
 _SMALLEST_SHARE = 1e-3  # of a field's first size: the spread of one that is flat
 _NUDGE = 1e-3
 _HANDOVER_EMPHASIS = 3
+_WIDEST_PRIOR, _PACE = 1e9, 0.1
 _MOST_ERROR = 3  # spreads, that a residual of its natural size may cause
 _MOST_CUT = 20  # of a natural size: far heavier terms stall the optimisers
 
 
 def scaling_of(formulation: Formulation, case: Case, level: Level, sizes: Mapping[str, float]) -> Scaling:
     solution, spreads, fields, before_transforms = level.solution, {}, {}, {}
+    sketch = {}
     for region, shape in formulation.outline.regions.items():
         points = Place((shape,)).even_points(_SAMPLES)
         early = _is_early(formulation, points)
         for (name, after), before in zip(*(_fields(solution, region, points, each) for each in (True, False))):
             spreads[name, region] = spread = max(after.std(), _SMALLEST_SHARE * sizes[name])
             fields[f"{name}.{region}"] = _affine(after[early], spread)
+            sketch[f"{name}.{region}"] = [float(f"{value:.3g}") for value in after[:_PROBED]]
             raw_spread = max(before[1].std(), _SMALLEST_SHARE * rms(before[1]))
             before_transforms[f"{name}.{region}"] = _affine(before[1][early], raw_spread)
     unknowns = _unknowns(solution)
@@ -47,10 +52,44 @@ def scaling_of(formulation: Formulation, case: Case, level: Level, sizes: Mappin
         # In a thin or slender body, a far smaller residual than the natural one already makes the fields wrong.
         harmless = natural if term.rows else _MOST_ERROR * _harmless_residuals(level, term, spreads)
         scales[term] = np.minimum(natural, np.maximum.reduce([harmless, own, natural / _MOST_CUT]))
-    scales |= weighed_by_noise({term: (each[0][0], each[2][0]) for term, each in measured.items() if term.rows})
+    data = {term: (each[0][0], each[2][0]) for term, each in measured.items() if term.rows}
+    scales |= weighed_by_noise(data, formulation.evidence.sigma)
+    paces = {}
+    if level.smoothness:
+        scales |= _with_priors(formulation, level.smoothness, {term: natural for term, (natural, _) in data.items()})
+        paces = _paces(level)
     terms = {term.label: _tidy(term, own) for term, own in scales.items()}
-    scaling = Scaling(fields, before_transforms, terms, unknowns)
+    scaling = Scaling(
+        fields, before_transforms, terms, unknowns, paces=paces, sketch=sketch if has_modes(formulation, case) else {}
+    )
     return dataclasses.replace(scaling, trivial=_trivial_loss(formulation, case, scaling))
+
+
+def _with_priors(
+    formulation: Formulation, smoothness: Smoothness, natural: Mapping[Term, float]
+) -> dict[Term, np.ndarray]:
+    """Scales at which the observations and the priors add up to the posterior. None counts for more than is natural."""
+    errors = {term: smoothness.noise[term.quantity] / np.sqrt(len(term.rows)) for term in natural}
+    factor = max((natural[term] / errors[term] for term in natural), default=1.0)
+    deviations = dict(zip(formulation.outline.trained, smoothness.deviations.clip(max=_WIDEST_PRIOR)))
+    return {term: np.array([factor * error]) for term, error in errors.items()} | {
+        term: factor * np.array([deviations[name] for name in function.coefficients])
+        for term, function in zip(formulation.priors, formulation.outline.functions.values())
+    }
+
+
+def _paces(level: Level) -> dict[str, float]:
+    """A coefficient starts at its rough value, and need not go further than its prior reaches."""
+    assert level.smoothness
+    outline = level.solution.outline
+    deviations, values = (
+        dict(zip(outline.trained, each)) for each in (level.smoothness.deviations, level.solution.unknowns)
+    )
+    return {
+        name: _rounded(_PACE * min(deviations[name], max(0.1, *(abs(values[each]) for each in function.coefficients))))
+        for function in outline.functions.values()
+        for name in function.coefficients
+    }
 
 
 def scaling_of_window(whole: Formulation, window: Formulation, case: Case, scaling: Scaling) -> Scaling:
@@ -130,16 +169,23 @@ def _measure(probe: Probe, solution: Solution, spreads: Spreads) -> np.ndarray:
 def _harmless_residuals(level: Level, term: Term, spreads: Spreads) -> np.ndarray:
     """For each component: the least residual that, uniform on one part of its place, moves a field by its spread."""
     by_field = {name: max(own for key, own in spreads.items() if key[0] == name) for name, _ in spreads}
-    moves = np.zeros(len(term.needs.components))
+    moves, domain = np.zeros(len(term.needs.components)), level.solution.outline.domain
+    shapes = {} if domain.has_grid else domain.regions
+    bases = {
+        name: level.solution.splines[name].basis(Blocks.scattered(Place((own,)).even_points(_PROBED)))
+        for name, own in shapes.items()
+    }
     for position, part in enumerate(level.parts):
         for component in range(len(moves)) if term in part.group.terms else ():
             pushes = [np.zeros_like(each) for each in level.left]
             pushes[position][part.group.components.index(term) + component] = 1
-            moved = level.solution.without_splines().moved(level.system.step(pushes)[0])
-            for region, coefficients in moved.coefficients.items():  # those are close to the splines' values
+            moved = level.solution.without_splines().moved(level.system.step(pushes, level.prior)[0])
+            for region, coefficients in moved.coefficients.items():
                 for name, own in zip(moved.fields_of(region), coefficients):
                     if name not in moved.outline.transforms:
-                        moves[component] = max(moves[component], rms(own) / by_field[name])
+                        # On a grid, the coefficients are close to the splines' values.
+                        values = bases[region].values(own, (0,) * len(domain)) if bases else own
+                        moves[component] = max(moves[component], rms(values) / by_field[name])
     return 1 / (moves + 1e-300)
 
 
@@ -150,7 +196,7 @@ def _unknowns(solution: Solution) -> dict[str, float]:
         # One that has run into a bound could not be trained from there.
         margin = 1e-3 * (high - low) if np.isfinite(high - low) and not unknown.log else 0
         estimates[name] = _rounded(value) if low + margin < _rounded(value) < high - margin else unknown.guess
-    return estimates
+    return {name: float(f"{value:.6g}") for name, value in solution.unknown_values.items()} | estimates
 
 
 def _trivial_loss(formulation: Formulation, case: Case, scaling: Scaling) -> float:

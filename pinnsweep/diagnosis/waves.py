@@ -37,8 +37,16 @@ def _cycles(shape: Geometry, functions: Callable[[np.ndarray], Iterable[np.ndarr
     """Of the liveliest function, from how often it crosses its mean along some lines."""
     counts = np.zeros(len(shape.bounds))
     for axis in np.flatnonzero(shape.extents):
-        lines = Place((shape,)).even_points(_LINES)[:, :, None].repeat(_POINTS_ON_A_LINE, 2)
+        if axis not in shape.free_axes and not shape.is_volume:
+            continue
+        lines = (starts := Place((shape,)).even_points(_LINES))[:, :, None].repeat(_POINTS_ON_A_LINE, 2)
         lines[axis] = np.linspace(*shape.bounds[axis], _POINTS_ON_A_LINE)
+        # Where a line leaves the shape, it stays at the last point that was inside.
+        is_inside = shape.contains(lines.reshape(len(lines), -1)).reshape(_LINES, -1) | (axis in shape.free_axes)
+        last = np.maximum.accumulate(np.where(is_inside, np.arange(_POINTS_ON_A_LINE), is_inside.argmax(1)[:, None]), 1)
+        lines[axis] = np.where(
+            is_inside.any(1, keepdims=True), np.take_along_axis(lines[axis], last, 1), starts[axis, :, None]
+        )
         for values in functions(lines.reshape(len(lines), -1)):
             swings = values.reshape(_LINES, -1) - values.reshape(_LINES, -1).mean(1, keepdims=True)
             ripple = values.std() / 3 + 1e-9 * abs(values).max()

@@ -38,7 +38,7 @@ class Jacobian(NamedTuple):
     """Of one run's residuals, unweighted, in those weights that they depend on."""
 
     positions: np.ndarray  # ascending
-    values: np.ndarray  # [positions, components, points]
+    values: np.ndarray  # [positions, components, rows]
 
 
 class Executor(abc.ABC):
@@ -50,10 +50,22 @@ class Executor(abc.ABC):
         self, network: Network, batches: Sequence[Batch], trained: int, state: State, device: str = "cpu"
     ) -> None:
         self.network, self.batches, self.trained = network, list(batches), trained
+        self._integrals: list[list[int]] = []  # the batches of each
+        for index, pooling in enumerate(batch.pooling for batch in batches):
+            if pooling:
+                self._integrals += [[]] * pooling.is_first
+                self._integrals[-1].append(index)
+        self.trained_integrals = [members for members in self._integrals if members[0] < trained]
 
-    @abc.abstractmethod
     def residuals(self, batch: int) -> np.ndarray:
-        """[runs, components, points]."""
+        """[runs, components, rows]."""
+        if not self.batches[batch].pooling:
+            return self._pointwise(batch)
+        return np.sum([self._pooled(each, self._pointwise(each)) for each in self._members(batch)], axis=0)
+
+    def integral_gains(self, members: Sequence[int]) -> np.ndarray:
+        """For each run: the loss's slope in one of an integral's totals, over that total."""
+        return 2 * np.sum([self.batches[each].weights[:, 0] / self.batches[each].rows for each in members], axis=0)
 
     @abc.abstractmethod
     def gradient(self) -> np.ndarray:
@@ -72,7 +84,14 @@ class Executor(abc.ABC):
 
     def jacobian(self, batch: int) -> Jacobian:
         """Of the first run. Only the executors that finishes use have one."""
-        raise NotImplementedError
+        if not self.batches[batch].pooling:
+            return self._jacobian(batch)
+        parts = {each: self._jacobian(each) for each in self._members(batch)}
+        positions = np.unique(np.concatenate([own.positions for own in parts.values()]))
+        values = np.zeros((len(positions), 1, self.batches[batch].rows))
+        for each, own in parts.items():
+            values[np.searchsorted(positions, own.positions)] += self._pooled(each, own.values)
+        return Jacobian(positions, values)
 
     def update(self, index: int, batch: Batch) -> None:
         """Take other points, or other weights of terms and points, for the same function. Nothing is compiled again."""
@@ -85,10 +104,27 @@ class Executor(abc.ABC):
     def norms(self, batch: int) -> tuple[np.ndarray, np.ndarray]:
         """The mean square, by the points' weights, and the largest magnitude, in float64: [runs, components] each."""
         held = self.batches[batch]
-        if held.point_weights is None:
+        if held.point_weights is None and not held.pooling:
             return self._norms(batch)
         residuals = self.residuals(batch).astype(float)
-        return (held.point_weights[held.draw, None] * residuals**2).mean(-1), abs(residuals).max(-1)
+        weights = 1 if held.point_weights is None else held.point_weights[held.draw, None]
+        return (weights * residuals**2).mean(-1), abs(residuals).max(-1)
+
+    @abc.abstractmethod
+    def _pointwise(self, batch: int) -> np.ndarray:
+        """[runs, components, points]."""
+
+    def _jacobian(self, batch: int) -> Jacobian:
+        """Of the pointwise residuals."""
+        raise NotImplementedError
+
+    def _members(self, batch: int) -> list[int]:
+        return next(members for members in self._integrals if batch in members)
+
+    def _pooled(self, batch: int, values: np.ndarray) -> np.ndarray:
+        pooling = self.batches[batch].pooling
+        assert pooling
+        return (values * pooling.weights).reshape(*values.shape[:-1], pooling.rows, -1).sum(-1)
 
     @abc.abstractmethod
     def _update(self, index: int, has_new_points: bool, has_new_scalars: bool) -> None:

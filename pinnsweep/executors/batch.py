@@ -2,12 +2,20 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pinnsweep.models.fields import PointValues
 from pinnsweep.models.streams import Stream
+
+
+class Pooling(NamedTuple):
+    """Makes a batch an integral: its residuals are weighted sums of the pointwise ones, each over a row of points."""
+
+    rows: int
+    weights: np.ndarray  # [points]
+    is_first: bool  # otherwise it adds to the sums of the batch before it, and both have the totals as their residuals
 
 
 @dataclass(frozen=True)
@@ -28,10 +36,16 @@ class Batch:
     scalars: Mapping[Any, np.ndarray]  # each [runs]
     weights: np.ndarray  # [runs, components]
     point_weights: np.ndarray | None = None  # [draws, points]; None for all 1
+    pooling: Pooling | None = None
 
     @property
     def points(self) -> int:
         return self.inputs.shape[-1]
+
+    @property
+    def rows(self) -> int:
+        """The residuals that each component has."""
+        return self.pooling.rows if self.pooling else self.points
 
     @property
     def components(self) -> int:

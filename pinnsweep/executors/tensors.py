@@ -2,12 +2,13 @@
 
 import abc
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 
 from pinnsweep.executors.base import Executor, State, UpdateRule
+from pinnsweep.executors.batch import Batch
 
 
 class DeviceArrays(dict):
@@ -29,6 +30,8 @@ class TensorExecutor(Executor):
         self.weights = torch.tensor(state.weights, device=device)
         self._named = {name: torch.tensor(array, device=device) for name, array in state.named.items()}
         self._step_for: tuple[UpdateRule, int] | None = None
+        self._pooling = DeviceArrays(device)
+        self._hold_integrals()
 
     @abc.abstractmethod
     def _residuals(self, batch: int) -> torch.Tensor: ...
@@ -43,7 +46,29 @@ class TensorExecutor(Executor):
     def _can_capture(self) -> bool:
         return self.weights.is_cuda
 
-    def residuals(self, batch: int) -> np.ndarray:
+    def update(self, index: int, batch: Batch) -> None:
+        super().update(index, batch)
+        if batch.pooling:
+            self._hold_integrals()
+
+    def _hold_integrals(self) -> None:
+        for members in self.trained_integrals:
+            self._pooling.put(("gains", members[0]), self.integral_gains(members), self.weights.dtype)
+            for index, pooling in ((index, self.batches[index].pooling) for index in members):
+                assert pooling
+                self._pooling.put(index, pooling.weights.reshape(pooling.rows, -1), self.weights.dtype)
+
+    def _seeds(self) -> Iterator[tuple[int, torch.Tensor]]:
+        """For each trained batch of an integral: the loss's slope in each of its residuals, [runs, points]."""
+        for members in self.trained_integrals:
+            weights = {index: self._pooling[index] for index in members}
+            totals = sum(
+                (self._residuals(index).reshape(-1, *own.shape) * own).sum(-1) for index, own in weights.items()
+            )
+            slopes = self._pooling["gains", members[0]][:, None] * totals
+            yield from ((index, (slopes[..., None] * own).flatten(1)) for index, own in weights.items())
+
+    def _pointwise(self, batch: int) -> np.ndarray:
         return self._residuals(batch).cpu().numpy()
 
     def _norms(self, batch: int) -> tuple[np.ndarray, np.ndarray]:

@@ -50,8 +50,10 @@ class TensorBatch:
         )
         return (slice(start, start + size) for start in range(0, self.batch.points, size))
 
-    def loss(self, weights: torch.Tensor, points: slice) -> torch.Tensor:
-        """Summed over the runs."""
+    def loss(self, weights: torch.Tensor, points: slice, seeds: torch.Tensor | None) -> torch.Tensor:
+        """Summed over the runs. For an integral, which has `seeds`, only its gradient is right."""
+        if seeds is not None:
+            return (seeds[:, None, points] * self.residuals(weights, points)).sum()
         squares = self.residuals(weights, points).square() * self._drawn("point weights", points)[:, None]
         return (self.arrays["gains"] * squares.sum(-1)).sum()
 
@@ -97,7 +99,7 @@ class TorchExecutor(TensorExecutor):
         self._held = [TensorBatch(network, batch, self.weights) for batch in batches]
 
     @torch.enable_grad()
-    def jacobian(self, batch: int) -> Jacobian:
+    def _jacobian(self, batch: int) -> Jacobian:
         held, positions = self._held[batch], self._positions(batch)
         parts = [held.jacobian(self.weights, points)[positions] for points in held.chunks(self.network.size)]
         return Jacobian(positions, torch.cat(parts, dim=-1).cpu().numpy())
@@ -128,8 +130,9 @@ class TorchExecutor(TensorExecutor):
     def _gradient(self) -> torch.Tensor:
         weights = self.weights.detach().requires_grad_()
         total = torch.zeros_like(self.weights)
-        for held in self._held[: self.trained]:
-            for loss in (held.loss(weights, points) for points in held.chunks()):
+        seeds = dict(self._seeds())
+        for index, held in enumerate(self._held[: self.trained]):
+            for loss in (held.loss(weights, points, seeds.get(index)) for points in held.chunks()):
                 if loss.requires_grad:
                     total += torch.autograd.grad(loss, weights)[0]
         return total

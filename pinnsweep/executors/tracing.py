@@ -33,6 +33,7 @@ _SOURCES = {
     "point weight": _Varies.BY_POINT,
     "scalar": _Varies.BY_RUN,
     "gain": _Varies.BY_RUN,
+    "seed": _Varies.BY_STEP,
     "output": _Varies.BY_STEP,
     "unknown": _Varies.BY_STEP,
 }
@@ -82,6 +83,7 @@ def trace_residuals(batch: Batch, network: Network, for_jacobian: bool = False) 
     """Raises Untraceable if the function has to run in torch.
 
     The cotangents are those of the loss; or for a Jacobian, of the residuals themselves, each times its gain.
+    For an integral, the executor writes the loss's slope in each residual into the column `first_column`.
     """
     outputs = [
         [
@@ -102,19 +104,26 @@ def trace_residuals(batch: Batch, network: Network, for_jacobian: bool = False) 
     seeds = [symbol(("gain", index)) for index in range(len(residuals))]
     if for_jacobian:  # a second-order step needs the true slopes, whatever is detached
         residuals = Program.of(residuals).run(symbols.__getitem__, lift, _without_detach)
+    elif batch.pooling:
+        seeds = [symbol(("seed",))]
     else:
         seeds = [gain * residual * symbol(("point weight",)) for gain, residual in zip(seeds, residuals)]
-    return _hoist(residuals, pull_back(residuals, seeds, trained), len(batch.regions) * network.inputs)
+    return _hoist(
+        residuals,
+        pull_back(residuals, seeds, trained),
+        len(batch.regions) * network.inputs,
+        seeds[0] if batch.pooling and not for_jacobian else None,
+    )
 
 
 def _without_detach(op: str) -> Callable[..., Expr]:
     return (lambda value: value) if op == "detach" else functools.partial(primitive, op)
 
 
-def _hoist(residuals: list[Expr], cotangents: list[Expr], first_column: int) -> TracedResiduals:
+def _hoist(residuals: list[Expr], cotangents: list[Expr], first_column: int, seed: Expr | None) -> TracedResiduals:
     varies: dict[int, _Varies] = {}
     in_kernel: dict[int, Expr] = {}
-    columns: list[Expr] = []
+    columns: list[Expr] = [] if seed is None else [lift(0)]
     scalars: list[Expr] = []
 
     def operand(node: Expr) -> Expr:
@@ -132,7 +141,9 @@ def _hoist(residuals: list[Expr], cotangents: list[Expr], first_column: int) -> 
         for arg in node.args:
             kind |= varies[id(arg)]
         varies[id(node)] = kind
-        if node.op == "number" or _Varies.BY_STEP in kind or (_Varies.BY_POINT | _Varies.BY_RUN) in kind:
+        if node is seed:
+            in_kernel[id(node)] = symbol(("column", first_column))
+        elif node.op == "number" or _Varies.BY_STEP in kind or (_Varies.BY_POINT | _Varies.BY_RUN) in kind:
             if node.op in HOST_ONLY:
                 raise Untraceable(f"torch.{node.op}")
             in_kernel[id(node)] = Expr(node.op, tuple(map(operand, node.args)), node.payload)

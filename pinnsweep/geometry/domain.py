@@ -3,11 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from pinnsweep.errors import InputError, located, unknown_name
-from pinnsweep.geometry.base import Bounds, Geometry, Interval, shape_from_record
-from pinnsweep.geometry.box import SLACK, Box
+from pinnsweep.geometry.base import Bounds, Geometry, Interval, parse_interval, with_interval
+from pinnsweep.geometry.cuboid import SLACK, Cuboid
 from pinnsweep.geometry.place import Place
+from pinnsweep.geometry.shape import shape_from_record
+from pinnsweep.geometry.solid import Solid
 from pinnsweep.settings import parse_number
+from pinnsweep.symbolic.program import as_tuples
+
+_GRID_POINTS_PER_AXIS = {1: 1001, 2: 101, 3: 25, 4: 11}
+_SCORED_POINTS = 10_000
 
 
 class Domain(Mapping[str, Interval]):
@@ -26,8 +34,8 @@ class Domain(Mapping[str, Interval]):
         return len(self._ranges)
 
     @property
-    def box(self) -> Box:
-        return Box(tuple(self.values()))
+    def box(self) -> Cuboid:
+        return Cuboid(tuple(self.values()))
 
     @property
     def everywhere(self) -> Place:
@@ -46,10 +54,23 @@ class Domain(Mapping[str, Interval]):
         return self.box.bounds[self.time_axis]
 
     def during(self, start: float, end: float) -> "Domain":
-        """For regions that are boxes, and that last the whole time."""
+        """For regions that last the whole time, and keep their shape."""
         axis = self.time_axis
-        regions = {name: Box(Box(own.bounds).with_interval(axis, (start, end))) for name, own in self.regions.items()}
-        return Domain(dict(zip(self, self.box.with_interval(axis, (start, end)))), regions, self.time)
+        regions = {name: own.along(axis, (start, end)) for name, own in self.regions.items()}
+        return Domain(dict(zip(self, with_interval(self.box.bounds, axis, (start, end)))), regions, self.time)
+
+    @property
+    def has_grid(self) -> bool:
+        return len(self) in _GRID_POINTS_PER_AXIS and all(isinstance(own, Cuboid) for own in self.regions.values())
+
+    def scoring_points(self) -> np.ndarray:
+        """[coordinates, points]: a grid, ends included; or where none would do, points that are even by measure."""
+        if not self.has_grid:
+            shares = np.array([own.measure for own in self.regions.values()])
+            counts = np.ceil(_SCORED_POINTS * shares / shares.sum()).astype(int)
+            return np.hstack([Place((own,)).even_points(count) for own, count in zip(self.regions.values(), counts)])
+        axes = [np.linspace(low, high, _GRID_POINTS_PER_AXIS[len(self)]) for low, high in self.values()]
+        return np.reshape(np.meshgrid(*axes, indexing="ij"), (len(axes), -1))
 
     def claims(self, points: Any) -> Iterator[tuple[str, Any]]:
         """Each region, with a mask of the points that it holds.
@@ -58,7 +79,7 @@ class Domain(Mapping[str, Interval]):
         A lone box claims any point, so that a model can be asked beyond it.
         """
         for name, shape in reversed(self.regions.items()):
-            is_unbounded = not name and isinstance(shape, Box)
+            is_unbounded = not name and isinstance(shape, Cuboid)
             yield name, points[0] == points[0] if is_unbounded else shape.contains(points)
 
     def record(self) -> dict[str, Any]:
@@ -69,21 +90,18 @@ class Domain(Mapping[str, Interval]):
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Domain":
         ranges = {name: tuple(extent) for name, extent in record["domain"].items()}
-        regions = {name: shape_from_record(shape) for name, shape in record["regions"].items()}
+        regions = {name: _region_from_record(shape) for name, shape in record["regions"].items()}
         return cls(ranges, regions, record.get("time", default_time(ranges)))
+
+
+def _region_from_record(record: Any) -> Geometry:
+    if not isinstance(record, Mapping):
+        return Cuboid(as_tuples(record))
+    return Solid(tuple(record["coordinates"]), shape_from_record(record["shape"]), as_tuples(record["bounds"]))
 
 
 def default_time(ranges: Mapping[str, Interval]) -> str | None:
     return "t" if "t" in ranges else None
-
-
-def parse_interval(value: Any) -> Interval:
-    if not isinstance(value, (tuple, list)) or len(value) != 2:
-        raise InputError(f"expected a range (low, high), got {value!r}")
-    low, high = map(parse_number, value)
-    if not low < high:
-        raise InputError(f"the range {value!r} is empty")
-    return low, high
 
 
 def parse_place(ranges: Mapping[str, Interval], where: Mapping[str, Any]) -> tuple[Bounds, ...]:

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.geometry.base import Bounds, Geometry
-
-_GRID_POINTS_PER_AXIS = {1: 1001, 2: 101, 3: 25, 4: 11}
+from pinnsweep.geometry.base import Geometry, lattice
 
 
 @dataclass(frozen=True)
@@ -43,20 +41,22 @@ class Place:
 
     def drawn_points(self, count: int, seed: int, sampling: str = "random", draws: Sequence[int] = (0,)) -> np.ndarray:
         """[draws, coordinates, count]. A run's points depend on nothing but these arguments."""
+        return self._mapped(self._drawn_unit(count, seed, sampling, draws))
+
+    def graded_points(self, count: int, seed: int, draw: int) -> tuple[np.ndarray, np.ndarray]:
+        """[coordinates, count], and the share of the place that each stands for."""
+        unit = self._drawn_unit(count, seed, "graded", [draw])
+        spreads = np.sqrt((unit[0] * (1 - unit[0])).clip(1e-16))
+        shares = spreads.prod(1, where=np.ptp(self._bounds, axis=2)[np.arange(count) % len(self)] > 0)
+        return self._mapped(unit)[0], shares / shares.sum()
+
+    def _drawn_unit(self, count: int, seed: int, sampling: str, draws: Sequence[int]) -> np.ndarray:
         salt, dimensions = zlib.crc32(self._bounds.astype("<f8").tobytes()), self._bounds.shape[1]
         generators = [np.random.default_rng([seed, 1, salt, draw]) for draw in draws]
         if sampling == "random":
-            return self._mapped(np.array([generator.random((count, dimensions)) for generator in generators]))
+            return np.array([generator.random((count, dimensions)) for generator in generators])
         unit = self._lattice(count, np.array([generator.random((1, dimensions)) for generator in generators]))
-        return self._mapped(np.sin(np.pi / 2 * unit) ** 2 if sampling == "graded" else unit)
-
-    def graded_shares(self, points: np.ndarray) -> np.ndarray:
-        """The share of the place that each of its graded points stands for."""
-        low, high = self._bounds[np.arange(points.shape[1]) % len(self)].T
-        with np.errstate(invalid="ignore"):
-            unit = np.clip((points - low) / (high - low), 1e-16, 1 - 1e-16)
-        shares = np.nanprod(np.sqrt(unit * (1 - unit)), axis=0)
-        return shares / shares.sum()
+        return np.sin(np.pi / 2 * unit) ** 2 if sampling == "graded" else unit
 
     @functools.cached_property
     def _bounds(self) -> np.ndarray:
@@ -64,24 +64,16 @@ class Place:
         return np.array([part.bounds for part in self.parts], float)
 
     def _lattice(self, count: int, shift: Any) -> np.ndarray:
-        """A low-discrepancy set: multiples of the square roots of primes, modulo 1."""
-        steps = np.sqrt([2, 3, 5, 7][: self._bounds.shape[1]])
-        return (shift + (np.arange(count)[:, None] // len(self) + 1) * steps) % 1
+        return lattice(np.arange(count) // len(self), self._bounds.shape[1], shift)
 
     def _mapped(self, unit: np.ndarray) -> np.ndarray:
         """[draws, count, coordinates] in the unit cube -> [draws, coordinates, count]."""
         draws, count, dimensions = unit.shape
         points = np.empty((draws, dimensions, count))
         for turn, part in enumerate(self.parts[:count]):
-            own = part.sample(unit[:, turn :: len(self)].reshape(-1, dimensions)).points
+            own = part.sample(unit[:, turn :: len(self)].reshape(-1, dimensions))
             points[..., turn :: len(self)] = own.reshape(dimensions, draws, -1).swapaxes(0, 1)
         return points
 
 
 NOWHERE = Place(())
-
-
-def scoring_grid(bounds: Bounds) -> np.ndarray:
-    """[coordinates, points], ends included."""
-    axes = [np.linspace(low, high, _GRID_POINTS_PER_AXIS[len(bounds)]) for low, high in bounds]
-    return np.reshape(np.meshgrid(*axes, indexing="ij"), (len(axes), -1))

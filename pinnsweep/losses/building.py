@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinnsweep.executors.batch import Batch
+from pinnsweep.executors.batch import Batch, Pooling
 from pinnsweep.losses.groups import Group
+from pinnsweep.losses.second_sums import summed_axes
+from pinnsweep.models.base import network_for
 from pinnsweep.models.fields import PhysicalFields, PointValues, coordinate_columns
-from pinnsweep.models.scaling import Scaling, network_inputs, run_scalars
+from pinnsweep.models.scaling import Scaling, input_map, network_inputs, run_scalars
+from pinnsweep.models.streams import SecondSum, Stream, with_sums
 from pinnsweep.problems.evidence import Samples
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.terms import MEASURED, Term, scopes_of
@@ -82,6 +85,7 @@ class BatchMaker:
     def __init__(self, formulation: Formulation, scaling_of: Callable[[Case], Scaling]) -> None:
         self.formulation, self.outline, self._scaling_of = formulation, formulation.outline, scaling_of
         self._reference = functools.lru_cache(_CACHED_CASES)(lambda constants: formulation.reference(dict(constants)))
+        self._summed_axes = functools.lru_cache(_CACHED_CASES)(functools.partial(summed_axes, formulation.problem))
 
     def scaling(self, run: Run) -> Scaling:
         return self._scaling_of(Case.of(run.config))
@@ -118,13 +122,13 @@ class BatchMaker:
         weights: Any,
     ) -> Batch:
         """`numbers` says which of the `draws` are each run's."""
-        outline, each = self.outline, len(draws[0].inputs)
+        outline, each, integral = self.outline, len(draws[0].inputs), group.first.integral
         firsts, of_config = shared(id(run.config) for run in runs)
         scalars = [run_scalars(outline, runs[first].config, self.scaling(runs[first])) for first in firsts]
         constants = [dict(own.case.constants) for own in draws]
         return Batch(
             residuals_at=residuals_at,
-            streams=group.streams(len(outline.domain)),
+            streams=self._streams(group, runs[0].config),
             regions=tuple(map(list(outline.regions).index, group.first.regions)),
             inputs=np.concatenate([own.inputs for own in draws]),
             columns={key: np.concatenate([own.columns[key] for own in draws]) for key in draws[0].columns},
@@ -132,4 +136,13 @@ class BatchMaker:
             draw=numbers * each,
             scalars={key: np.array([own[key] for own in scalars])[of_config] for key in scalars[0]},
             weights=np.array(weights, float),
+            pooling=Pooling(integral.rows, integral.rule(group.count)[1], integral.is_first) if integral else None,
         )
+
+    def _streams(self, group: Group, config: Config) -> tuple[Stream, ...]:
+        streams, sums = group.streams(len(self.outline.domain)), []
+        for axes in self._summed_axes(group.terms) if network_for(self.outline, config).carries_sums else ():
+            _, radius = input_map(self.outline, config, group.first.regions[0])
+            weights = (radius[axes[0]] / radius) ** 2 * np.isin(np.arange(len(radius)), axes)
+            sums.append(SecondSum(weights.tolist()))
+        return with_sums(streams, sums)

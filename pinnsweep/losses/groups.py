@@ -19,6 +19,11 @@ class Group:
         return self.terms[0]
 
     @property
+    def rows(self) -> int:
+        """The residuals that each component has."""
+        return self.first.integral.rows if self.first.integral else self.count
+
+    @property
     def components(self) -> list[Term]:
         """The term that each belongs to."""
         return [term for term in self.terms for _ in term.needs.components]
@@ -30,12 +35,16 @@ class Group:
 def groups_of(terms: Iterable[Term], count: Callable[[Term], int]) -> list[Group]:
     groups: dict[Hashable, list[Term]] = {}
     for term in terms:
-        groups.setdefault((term.place, term.regions, term.shift, term.rows, count(term)), []).append(term)
+        groups.setdefault((term.place, term.regions, term.shift, term.rows, term.integral, count(term)), []).append(
+            term
+        )
     return [Group(tuple(shared), count(shared[0])) for shared in groups.values()]
 
 
 def training_groups(formulation: Formulation, config: Config) -> list[Group]:
     def count(term: Term) -> int:
+        if term.integral:
+            return term.integral.rounded(config[f"points_{term.name}"])
         return config[f"points_{term.name}"] if term.is_sampled else term.fixed_count
 
-    return groups_of(formulation.terms, count)
+    return groups_of([*formulation.terms, *formulation.priors], count)

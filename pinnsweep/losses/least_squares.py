@@ -63,6 +63,6 @@ class LeastSquares:
 
 
 def _roots(batch: Batch) -> np.ndarray:
-    """[components, points]: the factor of each residual."""
-    by_point = np.ones(batch.points) if batch.point_weights is None else batch.point_weights[batch.draw[0]]
-    return np.sqrt(batch.weights[0][:, None] / batch.points * by_point)
+    """[components, rows]: the factor of each residual."""
+    by_point = np.ones(batch.rows) if batch.point_weights is None else batch.point_weights[batch.draw[0]]
+    return np.sqrt(batch.weights[0][:, None] / batch.rows * by_point)

@@ -25,7 +25,7 @@ def metric_names(formulation: Formulation) -> list[str]:
     names += [f"{kind}_{name}" for kind in kinds for name in formulation.scored]
     names += ["val_loss", "loss", *(f"loss_{name}" for name in formulation.term_names)]
     names += [*unknowns, *(f"ci_{name}" for name in unknowns if formulation.evidence.observations)]
-    taken = (*_TABLE_COLUMNS, *formulation.catalog, *estimate_names(formulation.outline.fields))
+    taken = (*_TABLE_COLUMNS, *formulation.catalog, *estimate_names(formulation.outline))
     if twice := [name for name in names if names.count(name) > 1 or name in taken]:
         raise InputError(f"'{twice[0]}' would name two columns of the results; rename the unknown or field behind it")
     return names

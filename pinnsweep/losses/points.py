@@ -85,14 +85,14 @@ class TrainingPoints:
     def _focused(self, group: Group, draw: int, guide: np.ndarray) -> Batch:
         """A quarter of the chance is spread evenly, a quarter by the residual, and half crowds the edges."""
         (run,), place = self._runs, group.first.place
-        candidates = place.drawn_points(_CANDIDATES_PER_POINT * group.count, run.seed, "graded", [draw])
-        shares, (size,) = place.graded_shares(candidates[0]), self._sizes(group, [candidates], guide[None])
+        candidates, shares = place.graded_points(_CANDIDATES_PER_POINT * group.count, run.seed, draw)
+        (size,) = self._sizes(group, [candidates[None]], guide[None])
         with np.errstate(all="ignore"):
             chance = shares * (1 + np.nan_to_num(size / (shares @ size), nan=0, posinf=0)) + 2 / len(shares)
         chance /= chance.sum()
         chosen = np.random.default_rng([run.seed, 3, draw]).choice(len(chance), group.count, False, chance)
         weights = shares[chosen] / np.minimum(chance[chosen], 1 / group.count)  # none is drawn twice
-        batch = self.at(group, [candidates[..., chosen]])
+        batch = self.at(group, [candidates[None, :, chosen]])
         return dataclasses.replace(batch, point_weights=weights[None] / weights.mean())
 
     def _sizes(self, group: Group, points: Sequence[np.ndarray], guide: np.ndarray) -> list[np.ndarray]:

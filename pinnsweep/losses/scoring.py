@@ -1,13 +1,14 @@
-"""The batches that score runs against a reference, and that read off their unknowns."""
+"""The batches that score runs against a reference, that fit them to a sketch, and that read off their unknowns."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pinnsweep.executors.batch import Batch
+from pinnsweep.geometry.place import Place
 from pinnsweep.losses.building import BatchMaker, Draws, TermResiduals, shared
 from pinnsweep.losses.groups import Group
 from pinnsweep.models.fields import PhysicalFields, PointValues
@@ -66,10 +67,13 @@ def _scoring(maker: BatchMaker, runs: Sequence[Run], group: Group, rows: np.ndar
 def _with_reference(maker: BatchMaker, group: Group, config: Config, case: Case, rows: np.ndarray) -> Draws:
     reference = maker.reference(case)
     draws = maker.draws(group.terms, config, reference.points[None, :, rows], case)
-    for term in group.terms:
-        values = reference.values[term.name][None, rows]
-        draws.columns[Exact(term.name)] = np.where(np.isfinite(values), values, 0.0)
-        draws.columns[HasExact(term.name)] = 1.0 * np.isfinite(values)
+    return _with_values(draws, {term.name: reference.values[term.name][None, rows] for term in group.terms})
+
+
+def _with_values(draws: Draws, values: Mapping[str, np.ndarray]) -> Draws:
+    for name, own in values.items():
+        draws.columns[Exact(name)] = np.where(np.isfinite(own), own, 0.0)
+        draws.columns[HasExact(name)] = 1.0 * np.isfinite(own)
     return draws
 
 
@@ -78,6 +82,22 @@ def _errors(quantities: TermResiduals, known: PointValues) -> list[Any]:
         (value - known.values[Exact(term.name)]).where(known.values[HasExact(term.name)] > 0, 0)
         for term, value in zip(quantities.terms, quantities(known))
     ]
+
+
+def sketch_batches(maker: BatchMaker, runs: Sequence[Run]) -> list[Batch]:
+    """For each region: the fields' differences from the pilot's sketch of them."""
+    config, batches, (firsts, numbers) = runs[0].config, [], shared(Case.of(run.config) for run in runs)
+    for region, shape in maker.outline.regions.items():
+        fields = [name for name in maker.outline.fields if name in maker.outline.quantities[region]]
+        terms, draws = tuple(maker.formulation.term_of(name, region) for name in fields), []
+        for run in map(runs.__getitem__, firsts):
+            values = {name: np.array([maker.scaling(run).sketch[f"{name}.{region}"]]) for name in fields}
+            points = Place((shape,)).even_points(values[fields[0]].size)
+            draws.append(_with_values(maker.draws(terms, config, points[None], Case.of(run.config)), values))
+        errors = functools.partial(_errors, TermResiduals(maker.formulation, config, terms))
+        weights = [[maker.scaling(run).spreads[name] ** -2 for name in fields] for run in runs]
+        batches.append(maker.batch(runs, Group(terms, points.shape[1]), errors, draws, numbers, weights))
+    return batches
 
 
 def unknowns_batch(maker: BatchMaker, runs: Sequence[Run]) -> Batch:

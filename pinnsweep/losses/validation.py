@@ -52,6 +52,7 @@ def smooth_modes(points: np.ndarray) -> np.ndarray:
     """[modes, points]: the lowest cosines, made orthonormal."""
     varying = points[np.ptp(points, axis=1) > 0]
     angles = np.pi * (varying - varying.min(1, keepdims=True)) / np.ptp(varying, axis=1, keepdims=True)
-    degrees = itertools.product(range(_SMOOTH_DEGREE + 1), repeat=len(angles))
-    waves = [np.cos(np.reshape(each, (-1, 1)) * angles).prod(0) for each in degrees if sum(each) <= _SMOOTH_DEGREE]
+    chosen = itertools.combinations_with_replacement(range(len(angles) + 1), _SMOOTH_DEGREE)  # the last is no axis
+    degrees = (np.bincount(each, minlength=len(angles) + 1)[:-1, None] for each in chosen)
+    waves = [np.cos(each * angles).prod(0) for each in degrees]
     return np.linalg.qr(np.transpose(waves))[0].T.copy()

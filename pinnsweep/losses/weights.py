@@ -6,7 +6,7 @@ from pinnsweep.settings import AUTO, Config
 
 # Each kind's residuals count this many times their natural size. A network fits its conditions long before its
 # equations unless those count for more; and measurements, unlike both, are not exact.
-EMPHASIS = {"equation": 4.0, "data": 0.3}
+EMPHASIS = {"equation": 4.0, "data": 0.3, "prior": 0.3}
 
 
 def training_weights(group: Group, config: Config, scaling: Scaling) -> list[float]:

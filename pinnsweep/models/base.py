@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Network(abc.ABC):
     outputs: int
     regions: int
     unknowns: int
+    carries_sums: ClassVar[bool] = False  # whether `streams` may be asked for a `SecondSum`
 
     @classmethod
     @abc.abstractmethod

@@ -1,12 +1,13 @@
 """How wrong a trained model is thought to be, and the verdict that follows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pinnsweep.geometry.domain import describe_point
 from pinnsweep.models.scaling import Scaling
+from pinnsweep.problems.outline import Outline
 
 ERROR_ESTIMATE = "error_estimate"
 DEFAULT_TOLERANCE = 1e-2
@@ -20,6 +21,8 @@ class ErrorEstimate:
     cycles: Mapping[str, float] = field(default_factory=dict)  # of the corrected fields, along each coordinate
     scaling: Scaling | None = None  # that the corrected fields imply
     seconds: float = 0.0
+    # For each unknown function: the independent ways [ways, coefficients] in which the noise could move it.
+    bands: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)
 
     @property
     def worst(self) -> float:
@@ -59,5 +62,5 @@ class ErrorEstimate:
         return cls(**{**record, "scaling": record["scaling"] and Scaling.from_record(record["scaling"])})
 
 
-def estimate_names(fields: list[str]) -> list[str]:
-    return [ERROR_ESTIMATE, *(f"{ERROR_ESTIMATE}_{name}" for name in fields)]
+def estimate_names(outline: Outline) -> list[str]:
+    return [ERROR_ESTIMATE, *(f"{ERROR_ESTIMATE}_{name}" for name in (*outline.fields, *outline.functions))]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pinnsweep.models.scaling import Affine, Pace, input_map, is_transformed
-from pinnsweep.models.streams import Stream
+from pinnsweep.models.streams import Stream, read_stream
 from pinnsweep.problems.outline import Outline
 from pinnsweep.problems.problem import qualified
 from pinnsweep.problems.terms import Column
@@ -53,7 +53,7 @@ class PhysicalFields:
             region, values = self._regions[side], self._known.values
             _, radius = input_map(self._outline, self._config, region)
             chain_factor = float(np.prod(radius ** -np.array(orders, float)))
-            output = self._known.outputs[side][self._outline.fields.index(name)][orders]
+            output = read_stream(self._known.outputs[side][self._outline.fields.index(name)], orders)
             scaled = values[Affine("w", name, region)] * chain_factor * output
             self._scaled[side, name, orders] = scaled if any(orders) else scaled + values[Affine("b", name, region)]
         return self._scaled[side, name, orders]
@@ -61,7 +61,7 @@ class PhysicalFields:
     def value(self, side: int, name: str) -> Any:
         """An unknown, a constant, a coordinate or data."""
         region, values = self._regions[side], self._known.values
-        if key := qualified(name, region, self._outline.unknowns):
+        if key := qualified(name, region, self._outline.trained):
             return self.unknown(key)
         return values[qualified(name, region, values) or Column(side, name)]
 
@@ -69,14 +69,15 @@ class PhysicalFields:
         start, rate = self._known.values[Pace("start", name)], self._known.values[Pace("rate", name)]
         if self._config["unknowns"] == "fixed":
             return start
-        position = list(self._outline.unknowns).index(name)
-        return self._outline.unknowns[name].from_free(start + rate * self._known.unknowns[position])
+        position = list(self._outline.trained).index(name)
+        return self._outline.trained[name].from_free(start + rate * self._known.unknowns[position])
 
-    def quantity(self, name: str) -> Any:
-        """A field, or an observable that the outline holds a program for."""
-        if program := self._outline.observables.get(name):
+    def quantity(self, name: str, orders: Stream = ()) -> Any:
+        """A field, or an observable that the outline holds a program for; or a derivative of either."""
+        orders = orders or (0,) * len(self._outline.domain)
+        if program := self._outline.observed(name, orders):
             return program.apply(lambda key: self._read(0, key, self.derivative), self._like())[0]
-        return self.derivative(0, name, (0,) * len(self._outline.domain))
+        return self.derivative(0, name, orders)
 
     def _read(self, side: int, key: tuple[Any, ...], derivative: Callable[..., Any]) -> Any:
         return derivative(side, *key) if len(key) == 2 else self.value(side, *key)

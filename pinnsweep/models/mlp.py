@@ -9,7 +9,7 @@ import numpy as np
 
 from pinnsweep.errors import InputError
 from pinnsweep.models.base import Network
-from pinnsweep.models.streams import Stream, derive_rules
+from pinnsweep.models.streams import SecondSum, Stream, derive_rules
 from pinnsweep.problems.outline import Outline
 from pinnsweep.settings import AUTO, Config
 from pinnsweep.symbolic.expression import call, symbol
@@ -23,6 +23,8 @@ class Mlp(Network):
     A layer is stored as an [outputs, inputs + 1] matrix whose last column is the bias. An unshared layer is
     stored once per region. The problem's unknowns come last.
     """
+
+    carries_sums = True
 
     inputs: int
     outputs: int
@@ -51,7 +53,7 @@ class Mlp(Network):
             config["activation"],
             regions=len(outline.regions),
             unshared=_unshared_layers(config),
-            unknowns=len(outline.unknowns),
+            unknowns=len(outline.trained),
             fourier=fourier if any(fourier) else (),
             tf32=config["dtype"] == "tf32",
             periods=tuple((axis, float(spans[axis])) for axis in embedded),
@@ -166,6 +168,8 @@ def _embedding(inputs: int, periods: tuple[tuple[int, float], ...], streams: tup
     """A periodic input's place is taken by its sine. The cosines come last."""
 
     def derivative(axis: int, quarter_turns: int, stream: Stream) -> Any:
+        if isinstance(stream, SecondSum):
+            return sum(weight * derivative(axis, quarter_turns, part) for part, weight in stream.parts().items())
         value, order = symbol(("input", axis)), stream[axis]
         if sum(stream) > order:
             return 0

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import methodcaller
 from pathlib import Path
@@ -28,6 +28,7 @@ Reader = Callable[[PhysicalFields], Any]
 
 _FORMAT_VERSION = 2
 _POINTS_AT_ONCE = 8192
+_ENDS, _DEVIATIONS = (("low", -1), ("high", 1)), 1.96
 
 
 @dataclass(frozen=True)
@@ -78,34 +79,62 @@ class Model:
 
     @property
     def quantities(self) -> list[str]:
-        return [*self.outline.fields, *(name for name, program in self.outline.observables.items() if program)]
+        observables = (name for name, program in self.outline.observables.items() if program)
+        return [*self.outline.fields, *observables, *self._band_ends]
 
     @property
     def unknowns(self) -> dict[str, float]:
-        region, shape = next(iter(self.outline.regions.items()))
-        readers = [functools.partial(PhysicalFields.unknown, name=name) for name in self.outline.unknowns]
-        values = self.evaluate(readers, [region], [np.array(shape.bounds)[:, :1]])
-        return dict(zip(self.outline.unknowns, values[:, 0].tolist()))
+        return self.values_of(list(self.outline.unknowns))
 
-    def __call__(self, *quantities: str, **coordinates: Any) -> dict[str, np.ndarray]:
-        outline = self.outline
+    def values_of(self, unknowns: Sequence[str]) -> dict[str, float]:
+        """Of unknowns, or of an unknown function's coefficients."""
+        region, shape = next(iter(self.outline.regions.items()))
+        readers = [functools.partial(PhysicalFields.unknown, name=name) for name in unknowns]
+        return dict(zip(unknowns, self.evaluate(readers, [region], [np.array(shape.bounds)[:, :1]])[:, 0].tolist()))
+
+    def __call__(self, /, *quantities: str, **coordinates: Any) -> dict[str, np.ndarray]:
+        outline, names = self.outline, quantities or self.quantities
         if set(coordinates) != set(outline.domain):
             raise InputError(f"expected the coordinates {', '.join(outline.domain)}, got {', '.join(coordinates)}")
-        derivatives = {name: outline.derivative(name) for name in quantities if name not in self.quantities}
-        require_known("quantity", (name for name, key in derivatives.items() if not key), self.quantities)
+        keys = {name: key for name in names if name not in self._band_ends and (key := outline.derivative(name))}
+        require_known("quantity", (name for name in names if name not in keys), self.quantities)
         shaped = np.array(np.broadcast_arrays(*(coordinates[name] for name in outline.domain)), float)
         points = shaped.reshape(len(shaped), -1)
-        values = {name: np.full(points.shape[1], np.nan) for name in quantities or self.quantities}
+        values = {name: np.full(points.shape[1], np.nan) for name in names}
         for region, mask in outline.domain.claims(points):
-            own = outline.quantities[region]
-            keys = {name: key for name, key in derivatives.items() if key and key[0] in own}
-            readers: dict[str, Reader] = {name: methodcaller("quantity", name) for name in values if name in own}
-            programs = filter(None, map(outline.observables.get, readers))
-            streams = {key[1] for key in (*keys.values(), *(at for each in programs for at in each.inputs)) if key[1:]}
-            readers |= {name: methodcaller("derivative", 0, *key) for name, key in keys.items()}
-            for name, row in zip(readers, self.evaluate(list(readers.values()), [region], [points[:, mask]], streams)):
+            own = {name: key for name, key in keys.items() if key[0] in outline.quantities[region]}
+            programs = {key: outline.observed(*key) for key in own.values()}
+            read = (at for key, program in programs.items() for at in (program.inputs if program else [key]))
+            readers = [methodcaller("quantity", *key) for key in own.values()]
+            for name, row in zip(
+                own, self.evaluate(readers, [region], [points[:, mask]], {at[1] for at in read if at[1:]})
+            ):
                 values[name][mask] = row
+            for name in values.keys() & self._band_ends.keys():
+                function, side = self._band_ends[name]
+                values[name][mask] = self.function(function, dict(zip(outline.domain, points[:, mask])), side)
         return {name: row.reshape(shaped.shape[1:]) for name, row in values.items()}
+
+    @functools.cached_property
+    def _band_ends(self) -> dict[str, tuple[str, int]]:
+        """The 95% band of the unknown function k is `k_low` and `k_high`, unless those names are taken."""
+        ends = {
+            f"{name}_{end}": (name, side)
+            for name in (self.estimate.bands if self.estimate else ())
+            for end, side in _ENDS
+        }
+        return {
+            name: own for name, own in ends.items() if name not in (*self.outline.fields, *self.outline.observables)
+        }
+
+    def function(self, name: str, coordinates: Mapping[str, np.ndarray], side: int = 0) -> np.ndarray:
+        """An unknown function, at values of its own coordinates; or on a `side` of -1 or 1, an end of its band."""
+        function = self.outline.functions[name]
+        waves = function.waves_at(coordinates)
+        sums = list(self.values_of(list(function.coefficients)).values()) @ waves
+        if side and self.estimate:
+            sums += side * _DEVIATIONS * np.linalg.norm(self.estimate.bands[name] @ waves, axis=0)
+        return function.of_sums(sums)
 
     def derivatives(
         self, keys: Iterable[Derivative], regions: Sequence[str], sides: Sequence[np.ndarray], transformed: bool = True

@@ -23,6 +23,9 @@ class Scaling:
     terms: Mapping[str, Sequence[float]] = field(default_factory=dict)  # by label, one for each component
     unknowns: Mapping[str, float] = field(default_factory=dict)  # rough estimates
     trivial: float = 1.0  # what `val_loss` would be for fields that are constant, were it not divided by this
+    paces: Mapping[str, float] = field(default_factory=dict)  # a natural step of each coefficient of a function
+    # Where there are many solutions: for `field.region`, the pilot's values at that region's first even points.
+    sketch: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @property
     def spreads(self) -> dict[str, float]:
@@ -33,7 +36,8 @@ class Scaling:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Scaling":
         parts = {name: dict(record[name]) for name in ("fields", "before_transforms", "terms", "unknowns")}
-        return cls(**parts, trivial=float(record.get("trivial", 1.0)))
+        later = {name: dict(record.get(name, {})) for name in ("paces", "sketch")}
+        return cls(**parts, **later, trivial=float(record.get("trivial", 1.0)))
 
 
 class Affine(NamedTuple):
@@ -89,6 +93,12 @@ def affine_layer(outline: Outline, config: Config, scaling: Scaling) -> dict[Aff
     return values
 
 
+def starts_from_sketch(outline: Outline, config: Config, scaling: Scaling) -> bool:
+    """A guess other than the problem's own may be meant for another solution than the pilot's."""
+    has_own_guesses = all(config[f"guess.{name}"] == each.guess for name, each in outline.unknowns.items())
+    return bool(scaling.sketch) and config["scaling"] == AUTO and has_own_guesses
+
+
 def run_scalars(outline: Outline, config: Config, scaling: Scaling) -> dict[Affine | Pace, float]:
     scalars: dict[Affine | Pace, float] = dict(affine_layer(outline, config, scaling).items())
     for name, unknown in outline.unknowns.items():
@@ -98,8 +108,12 @@ def run_scalars(outline: Outline, config: Config, scaling: Scaling) -> dict[Affi
                 start, rate = unknown.to_free(start), 1.0
             if config["scaling"] == AUTO:
                 unit, estimate = unknown.unit(scaling.unknowns[name]), unknown.to_free(scaling.unknowns[name])
-                if abs(estimate - start) > _FAR * unit and config[f"guess.{name}"] == unknown.guess:
+                is_far = abs(estimate - start) > _FAR * unit and config[f"guess.{name}"] == unknown.guess
+                if is_far or starts_from_sketch(outline, config, scaling):
                     start = estimate  # from further off, the residuals would wreck the network first
                 rate = max(unit, abs(estimate - start))  # so that the estimate is at most a unit step away
         scalars |= {Pace("start", name): start, Pace("rate", name): rate}
+    for name in (name for function in outline.functions.values() for name in function.coefficients):
+        is_trained = config["unknowns"] == "trained"
+        scalars |= {Pace("start", name): is_trained * scaling.unknowns[name], Pace("rate", name): scaling.paces[name]}
     return scalars

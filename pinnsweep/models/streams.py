@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from pinnsweep.symbolic.calculus import pull_back
 from pinnsweep.symbolic.expression import Expr, call, lift, symbol
@@ -15,6 +16,34 @@ from pinnsweep.symbolic.program import Program
 
 Stream = tuple[int, ...]
 Jet = Mapping[Stream, Expr]
+
+
+class SecondSum(tuple[int, ...]):
+    """One stream for a weighted sum of second derivatives. As a tuple, it has a 2 for each of its coordinates."""
+
+    weights: tuple[float, ...]
+
+    def __new__(cls, weights: Iterable[float]) -> "SecondSum":
+        own = tuple(weights)
+        stream = super().__new__(cls, (2 * bool(each) for each in own))
+        stream.weights = own
+        return stream
+
+    def __getnewargs__(self) -> tuple[tuple[float, ...]]:
+        return (self.weights,)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SecondSum) and other.weights == self.weights
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.weights)
+
+    def parts(self, order: int = 2) -> dict[Stream, float]:
+        """The derivative of that order along each of its coordinates, with its weight."""
+        return {_moved((0,) * len(self), axis, order): weight for axis, weight in enumerate(self.weights) if weight}
 
 
 @dataclass(frozen=True)
@@ -28,6 +57,21 @@ def close_streams(wanted: Iterable[Stream], dimensions: int) -> tuple[Stream, ..
     """The wanted streams with all the lower ones that they are computed from, the value first."""
     closed = {part for stream in [(0,) * dimensions, *wanted] for part, _, _ in _splits(stream)}
     return tuple(sorted(closed, key=lambda stream: (sum(stream), stream[::-1])))
+
+
+def with_sums(streams: tuple[Stream, ...], sums: Iterable[SecondSum]) -> tuple[Stream, ...]:
+    """Each sum takes the place of its parts."""
+    for each in sums:
+        streams = (*(stream for stream in streams if stream not in each.parts()), each)
+    return streams
+
+
+def read_stream(outputs: Mapping[Stream, Any], orders: Stream) -> Any:
+    """Whoever reads only a sum cannot tell if its first part has all of it, and the others none."""
+    if orders in outputs:
+        return outputs[orders]
+    total = next(each for each in outputs if isinstance(each, SecondSum) and orders in each.parts())
+    return outputs[total] * ((orders == next(iter(total.parts()))) / total.parts()[orders])
 
 
 @functools.cache
@@ -45,8 +89,12 @@ def derive_rules(activation: str, streams: tuple[Stream, ...]) -> Rules:
     return Rules(Program.of(_compose(activation, z, 0).values()), Program.of(pulled.values()), keeps_inputs)
 
 
-def _splits(stream: Stream) -> Iterator[tuple[Stream, Stream, int]]:
+def _splits(stream: Stream) -> Iterator[tuple[Stream, Stream, float]]:
     """The terms of Leibniz's rule: each way to share the derivatives between two factors, and its count."""
+    if isinstance(stream, SecondSum):
+        yield from [((0,) * len(stream), stream, 1), (stream, (0,) * len(stream), 1)]
+        yield from ((slope, slope, 2 * weight) for slope, weight in stream.parts(1).items())
+        return
     for part in itertools.product(*(range(order + 1) for order in stream)):
         rest = tuple(order - taken for order, taken in zip(stream, part))
         yield part, rest, math.prod(map(math.comb, stream, part))
@@ -62,6 +110,9 @@ def _compose(activation: str, z: Jet, order: int) -> Jet:
             if order == 0:
                 return call(activation, value)
             return pull_back([derivative(order - 1, stream)], [1], [value])[0]
+        if isinstance(stream, SecondSum):
+            bends = (weight * derivative(order + 1, slope) * z[slope] for slope, weight in stream.parts(1).items())
+            return sum(bends, derivative(order + 1, (0,) * len(stream)) * z[stream])
         axis = next(axis for axis, count in enumerate(stream) if count)
         return _sum_over_splits(
             _moved(stream, axis, -1), lambda part, rest: derivative(order + 1, part) * z[_moved(rest, axis, 1)]

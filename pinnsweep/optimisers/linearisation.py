@@ -17,6 +17,7 @@ def linearised(loss: LeastSquares, weights: np.ndarray) -> "Dense | ByRegion":
     is_sparse = (
         network.regions > _MOST_DENSE_REGIONS and len(network.parameters_of(0)) * network.regions == network.parameters
     )
+    is_sparse &= not any(batch.pooling for batch in loss.batches)  # an integral may touch every region
     return (ByRegion if is_sparse else Dense)(loss, weights)
 
 

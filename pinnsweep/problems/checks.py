@@ -1,22 +1,25 @@
 """Finds the mistakes that would otherwise show only as a bad result."""
 
-import functools
-import itertools
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from pinnsweep.errors import InputError
 from pinnsweep.geometry.domain import describe_point
+from pinnsweep.geometry.layout import is_in_space
+from pinnsweep.geometry.place import Place
+from pinnsweep.geometry.primitives import WHOLE_BOUNDARY
 from pinnsweep.problems.assembly import require_one_material
+from pinnsweep.problems.differences import by_differences
 from pinnsweep.problems.formulation import Case, Formulation
-from pinnsweep.problems.scope import NumpyScope, Orders
-from pinnsweep.problems.terms import Term
+from pinnsweep.problems.numpy_scope import NumpyScope
+from pinnsweep.problems.spelling import Orders
+from pinnsweep.problems.terms import Term, traced
+from pinnsweep.symbolic.expression import lift, symbol
+from pinnsweep.symbolic.program import Program
 
 _POINTS, _DENSE_POINTS = 48, 4096
 _TRIAL_SIZES = np.array([0.5, -0.5, 1e-9, 1e-4, 3.0, 700.0, 1e5, 1e9])[:, None]
-_STENCIL, _STEP = 7, 4e-3  # points along each differentiated axis, and their spacing as a share of the region
 _TOLERANCE = 1e-3
 
 UNDRIVEN = "nothing drives the fields, so zero solves every equation and condition"
@@ -32,7 +35,7 @@ def require_initial_conditions(formulation: Formulation) -> None:
         terms = [term for term in formulation.terms if region in term.regions]
         equations = [term for term in terms if term.kind == "equation"]
         orders = {field: max(_order(term, axis, field) for term in equations) for field in problem.fields}
-        needed = min(sum(orders.values()), sum(_order(term, axis) * len(term.needs.components) for term in equations))
+        needed = min(sum(orders.values()), sum(_total_order(formulation, term, axis) for term in equations))
         instants = [
             (term, {part.bounds[axis] for part in term.place.parts if not part.extents[axis]}) for term in terms
         ]
@@ -54,6 +57,14 @@ def require_initial_conditions(formulation: Formulation) -> None:
 
 def _order(term: Term, axis: int, field: str | None = None) -> int:
     return max((orders[axis] for _, name, orders in term.needs.derivatives if field in (None, name)), default=0)
+
+
+def _total_order(formulation: Formulation, term: Term, axis: int) -> int:
+    """Summed over its components, of which some may have no derivative in time."""
+    if (program := traced(formulation.problem, term)) is None:
+        return _order(term, axis) * len(term.needs.components)
+    read = (Program.of([each]).inputs for each in program.apply(symbol, lift(0)))
+    return sum(max((key[2][axis] for key in keys if len(key) == 3), default=0) for keys in read)
 
 
 def require_sound_case(formulation: Formulation, case: Case) -> None:
@@ -79,24 +90,54 @@ def _require_finite_residuals(formulation: Formulation, case: Case) -> None:
 
 def is_solved_by_zero(formulation: Formulation, case: Case) -> bool:
     """Training then ends at zero, or at some multiple of a mode. A transform may rule that out."""
-    return not formulation.problem.transforms and not any(
+    return not formulation.problem.transforms and _vanish_at_zero(formulation, case, formulation.terms)
+
+
+def has_modes(formulation: Formulation, case: Case) -> bool:
+    """Whether it is an eigenvalue problem: it has unknowns, and only integrals drive it."""
+    others = [term for term in formulation.terms if not term.integral]
+    return (
+        bool(formulation.problem.unknowns)
+        and others != formulation.terms
+        and _vanish_at_zero(formulation, case, others)
+    )
+
+
+def _vanish_at_zero(formulation: Formulation, case: Case, terms: Sequence[Term]) -> bool:
+    return not any(
         formulation.evaluate(
             term,
             formulation.fixed_points(term, term.count(_DENSE_POINTS, _DENSE_POINTS)),
             case,
             dict.fromkeys(term.needs.derivatives, np.zeros((1, 1))),
         ).any()
-        for term in sorted(formulation.terms, key=lambda term: term.kind == "equation")
+        for term in sorted(terms, key=lambda term: term.kind == "equation")
     )
 
 
 def advice_on_zero(formulation: Formulation) -> str:
-    problem = formulation.problem
-    field, (axis, (low, high)) = problem.fields[0], next(iter(problem.domain.items()))
+    field = formulation.problem.fields[0]
     return (
-        f"{UNDRIVEN}. Add a source, observations, or a condition that fixes their size, "
-        f"such as {field} - 1 at {axis} = {(low + high) / 2:g}"
+        f"{UNDRIVEN}. Add a source, observations, or what fixes their size, "
+        f"such as @problem.integral(equals=1) of {field}**2"
     )
+
+
+def open_boundaries(formulation: Formulation) -> Iterator[str]:
+    """The pieces of the boundary on which no condition holds. That may be meant, as where a flow leaves."""
+    problem, space = formulation.problem, formulation.space
+    for region in problem.regions:
+        sides = [(term, side) for term in formulation.terms for side, own in enumerate(term.regions) if own == region]
+        for piece in (each for each in problem.layout.pieces(region, WHOLE_BOUNDARY) if is_in_space(each, space)):
+            points = Place((piece,)).even_points(_DENSE_POINTS)
+            is_held = np.full(_DENSE_POINTS, False)
+            for term, side in sides:
+                at = points - side * np.array(term.shift)[:, None] if term.shift else points
+                for part in (each for each in term.place.parts if not each.is_volume):
+                    is_held |= part.contains(at)
+            if not is_held.all():
+                share = f"{max(0.01, 1 - is_held.mean()):.0%} of " * bool(is_held.any())
+                yield f"{share}{piece.facet.label}" + f" in the region {region}" * bool(region)
 
 
 def exact_mismatches(formulation: Formulation, case: Case) -> Iterator[tuple[Term, float, bool]]:
@@ -108,7 +149,13 @@ def exact_mismatches(formulation: Formulation, case: Case) -> Iterator[tuple[Ter
     if formulation.evidence.reference or set(formulation.problem.unknowns) - set(truth):
         return
     for term in formulation.terms:
-        if term.rows or {field for _, field, _ in term.needs.derivatives} - set(formulation.scored_fields):
+        is_covered = term.needs.fields() | term.needs.fields(1) <= set(formulation.scored_fields)
+        if (
+            term.rows
+            or term.integral
+            or not is_covered
+            or term.needs.observables & formulation.problem.functions.keys()
+        ):
             continue
         points = formulation.fixed_points(term, term.count(_POINTS, _POINTS))
         keys, sides = sorted(term.needs.derivatives), term.sides(points)
@@ -135,30 +182,13 @@ def _derivative(
     formulation: Formulation, case: Case, region: str, points: np.ndarray, field: str, orders: Orders
 ) -> tuple[np.ndarray, float]:
     """By finite differences that stay inside the region; and a small size that is natural for it."""
-    box = np.array(formulation.problem.regions[region].bounds)
+    shape = formulation.problem.regions[region]
 
     def exact(at: np.ndarray) -> np.ndarray:
         return NumpyScope(formulation.problem, at, dict(case.constants), region).exact(formulation.evidence.truth)[
             field
         ]
 
-    stencils = [_stencil(row, low, high, order) for row, (low, high), order in zip(points, box, orders)]
-    combinations = list(itertools.product(*stencils))
-    nodes = np.hstack([[node for node, _ in combination] for combination in combinations])
-    weights = [functools.reduce(np.multiply, (weight for _, weight in combination)) for combination in combinations]
-    spread = np.ma.masked_invalid(
-        exact(box[:, :1] + np.ptp(box, axis=1)[:, None] * np.random.default_rng(0).random((len(box), 64)))
-    ).std()
-    natural = 0.1 * float(spread or 1e-9) / np.prod(np.ptp(box, axis=1) ** orders)
-    return (exact(nodes).reshape(len(weights), -1) * weights).sum(0), natural
-
-
-def _stencil(row: np.ndarray, low: float, high: float, order: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    if not order:
-        return [(row, np.ones_like(row))]
-    step = _STEP * (high - low) / (10 if order < 3 else 1)
-    first = np.clip(row - step * (_STENCIL // 2), low, high - step * (_STENCIL - 1))
-    offsets = (first - row)[:, None] / step + np.arange(_STENCIL)
-    powers = offsets[:, None, :] ** np.arange(_STENCIL)[:, None]
-    weights = np.linalg.solve(powers, math.factorial(order) * np.eye(_STENCIL)[order][:, None])[..., 0] / step**order
-    return list(zip(np.clip(row + step * offsets.T, low, high), weights.T))
+    spread = np.ma.masked_invalid(exact(Place((shape,)).even_points(64))).std()
+    natural = 0.1 * float(spread or 1e-9) / np.prod(shape.extents**orders)
+    return by_differences(exact, points, shape.bounds, orders), natural

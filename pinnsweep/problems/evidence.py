@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from pinnsweep.errors import InputError
-from pinnsweep.geometry.place import scoring_grid
+from pinnsweep.problems.numpy_scope import exact_values
 from pinnsweep.problems.problem import Problem
-from pinnsweep.problems.scope import exact_values
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Evidence:
     is_synthetic: bool = False  # then the observations' values only say what is measured where
     reference: Samples | None = None
     truth: Mapping[str, float] = field(default_factory=dict)
+    sigma: Mapping[str, float] = field(default_factory=dict)  # the sensors' noise, where it is stated
 
     @property
     def files(self) -> list[Path]:
@@ -50,7 +50,7 @@ def synthesise(
     if not noise:
         return exact[quantity]
     largest = np.nanmax(
-        abs(exact_values(problem, scoring_grid(problem.domain.box.bounds), constants, evidence.truth)[quantity])
+        abs(exact_values(problem, problem.domain.scoring_points(), constants, evidence.truth)[quantity])
     )
     generator = np.random.default_rng([seed, 2, zlib.crc32(quantity.encode())])
     return exact[quantity] + noise * largest * generator.normal(size=points.shape[1])

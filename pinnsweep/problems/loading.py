@@ -24,6 +24,10 @@ BUNDLED = {
     "conduction-inverse": ("conduction", "inverse", "The same, with both conductivities unknown."),
     "exchanger": ("exchanger", "problem", "A counter-flow heat exchanger with plug flow, in SI units."),
     "exchanger-developing": ("exchanger", "developing", "The same, with no-slip walls and developing flow."),
+    "holed-plate": ("holed_plate", "problem", "A steel plate with a hole, in tension."),
+    "obstacle": ("obstacle", "problem", "Steady flow past a cylinder in a channel."),
+    "drum": ("drum", "problem", "The lowest mode of a drum with a hole."),
+    "conductivity": ("conductivity", "problem", "A rod whose conductivity is an unknown function."),
 }
 
 

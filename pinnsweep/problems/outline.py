@@ -4,16 +4,19 @@ import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any
 
 from pinnsweep.errors import InputError, located
 from pinnsweep.geometry.base import Geometry
 from pinnsweep.geometry.domain import Domain
-from pinnsweep.problems.problem import Problem, spelt_derivative
-from pinnsweep.problems.scope import Orders, Scope
+from pinnsweep.problems.problem import Problem, with_coefficients
+from pinnsweep.problems.scope import NORMAL_PART, SLOPE, Scope
+from pinnsweep.problems.spelling import Orders, spelt
 from pinnsweep.problems.unknown import Unknown
-from pinnsweep.symbolic.calculus import pull_back
-from pinnsweep.symbolic.expression import Expr, Untraceable, lift, primitive, symbol
+from pinnsweep.problems.unknown_function import UnknownFunction
+from pinnsweep.symbolic.calculus import push_forward
+from pinnsweep.symbolic.expression import Expr, Untraceable, lift, symbol
 from pinnsweep.symbolic.program import Program
 
 
@@ -28,31 +31,50 @@ class Outline:
     transforms: Mapping[str, Program]
     observables: Mapping[str, Program | None]  # None where only the problem's own code can evaluate it
     periodic: Sequence[str] = ()  # the coordinates along which every field repeats smoothly
+    functions: Mapping[str, UnknownFunction] = dataclasses.field(default_factory=dict)  # also among the observables
 
     @property
     def regions(self) -> dict[str, Geometry]:
         return self.domain.regions
 
+    @functools.cached_property
+    def trained(self) -> dict[str, Unknown]:
+        return with_coefficients(self.unknowns, self.functions)
+
     def record(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | self.domain.record()
+        functions = {name: dataclasses.asdict(each.unknown) for name, each in self.functions.items()}
+        plain = dataclasses.replace(self, domain=Domain({}, {}, None), functions={})
+        return dataclasses.asdict(plain) | self.domain.record() | {"functions": functions}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Outline":
         def programs(name: str) -> dict[str, Any]:
             return {key: value and Program.from_record(value) for key, value in record[name].items()}
 
+        domain = Domain.from_record(record)
         return cls(
-            domain=Domain.from_record(record),
+            domain=domain,
             fields=record["fields"],
             quantities=record["quantities"],
             unknowns={name: Unknown(**each) for name, each in record["unknowns"].items()},
             transforms=programs("transforms"),
             observables=programs("observables"),
             periodic=tuple(record.get("periodic", ())),
+            functions={
+                name: UnknownFunction(name, Unknown(**each), {axis: domain[axis] for axis in each["of"]})
+                for name, each in record.get("functions", {}).items()
+            },
         )
 
     def derivative(self, name: str) -> tuple[str, Orders] | None:
-        return spelt_derivative(name, self.fields, self.domain)
+        """The quantity and the orders, if `name` is one that a model can give, or spells a derivative of one."""
+        known = [*self.fields, *(each for each, program in self.observables.items() if program)]
+        return spelt(name, known, list(self.domain)) if name in known or name not in self.observables else None
+
+    def observed(self, name: str, orders: Orders) -> Program | None:
+        """A derivative of an observable, in terms of the fields'."""
+        program = self.observables.get(name)
+        return program and _differentiated(program, orders, tuple(self.domain))
 
     def during(self, start: float, end: float) -> "Outline":
         return dataclasses.replace(self, domain=self.domain.during(start, end))
@@ -64,50 +86,55 @@ class Outline:
 
 @functools.cache
 def _differentiated(program: Program, orders: Orders, coordinates: tuple[str, ...]) -> Program:
+    (value,) = program.apply(symbol, lift(0))
     for axis in (axis for axis, order in enumerate(orders) for _ in range(order)):
-        symbols = {name: symbol(name) for name in program.inputs}
-        (value,) = program.run(symbols.__getitem__, lift, lambda op: functools.partial(primitive, op))
-        moving = [name for name in symbols if len(name) == 2 or name == (coordinates[axis],)]
-        partials = pull_back([value], [1], [symbols[name] for name in moving])
-        program = Program.of([sum((each * _rate(name, axis) for name, each in zip(moving, partials)), lift(0))])
-    return program
+        value = push_forward(value, functools.partial(_rate, axis, coordinates[axis]))
+    return Program.of([value])
 
 
-def _rate(name: tuple[Any, ...], axis: int) -> Expr:
+def _rate(axis: int, coordinate: str, name: tuple[Any, ...]) -> Expr:
     if len(name) == 1:
-        return lift(1)
+        return lift(name == (coordinate,))
     return symbol((name[0], tuple(order + (index == axis) for index, order in enumerate(name[1]))))
 
 
-def _traced(problem: Problem, function: Callable[..., Any]) -> Program:
+def _traced(problem: Problem, read: Callable[[Scope], Any]) -> Program:
     def value(name: str) -> Expr:
-        if name in problem.data_functions:
-            raise Untraceable(f"the data function '{name}'")
+        if name in problem.data_functions or name.startswith((SLOPE, NORMAL_PART)):
+            raise Untraceable("the normal" if name.startswith(NORMAL_PART) else f"the data function '{name}'")
         return symbol((name,))
 
-    return Program.of([Scope(problem, lambda *key: symbol(key), value).call(function)])
+    return Program.of([read(Scope(problem, lambda *key: symbol(key), value))])
 
 
 def outline_of(problem: Problem, quantities: Mapping[str, list[str]]) -> Outline:
-    transforms, observables = {}, dict.fromkeys(problem.observables)
+    transforms, observables = {}, dict.fromkeys(problem.derived)
     for field, function in problem.transforms.items():
         with located(f"the transform of '{field}'"):
             try:
-                transforms[field] = program = _traced(problem, function)
-                _differentiated(program, (1,) * len(problem.domain), tuple(problem.domain))
+                transforms[field] = program = _traced(problem, methodcaller("call", function))
             except InputError:
                 raise
             except Exception as error:
                 raise InputError(f"it must be differentiable by the kernels, but uses {error}") from error
             if any(len(name) == 2 and any(name[1]) for name in program.inputs):
                 raise InputError("it may ask for the network's fields, but not for their derivatives")
-    for name, function in problem.observables.items():
+    for name in problem.derived:
         try:
-            observables[name] = _traced(problem, function)
+            observables[name] = _traced(problem, methodcaller("get", name))
         except Exception:  # analysing it has already refused what is wrong with it
             continue
     periodic = tuple(name for name in problem.domain if _repeats_smoothly(problem, name))
-    return Outline(problem.domain, problem.fields, quantities, problem.unknowns, transforms, observables, periodic)
+    return Outline(
+        problem.domain,
+        problem.fields,
+        quantities,
+        problem.unknowns,
+        transforms,
+        observables,
+        periodic,
+        problem.functions,
+    )
 
 
 def _repeats_smoothly(problem: Problem, coordinate: str) -> bool:

@@ -4,31 +4,47 @@ import itertools
 import keyword
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from pinnsweep.errors import InputError, located, unknown_name
-from pinnsweep.geometry.base import Bounds, Geometry, Interval
-from pinnsweep.geometry.box import Box, shared_face
-from pinnsweep.geometry.domain import Domain, default_time, parse_interval, parse_place
+from pinnsweep.errors import InputError, located, require_known, unknown_name
+from pinnsweep.geometry.base import MOST_COORDINATES, Bounds, parse_interval
+from pinnsweep.geometry.cuboid import Cuboid
+from pinnsweep.geometry.domain import Domain, default_time, parse_place
+from pinnsweep.geometry.layout import Layout
+from pinnsweep.geometry.primitives import Box
+from pinnsweep.geometry.shape import Shape
+from pinnsweep.problems.spelling import Orders, spelling, spelt
 from pinnsweep.problems.unknown import Unknown
+from pinnsweep.problems.unknown_function import UnknownFunction
 from pinnsweep.settings import AUTO, parse_number
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Ranges = Mapping[str, tuple[float, float]]
 
 HIGHEST_ORDER = 4
+_KEYWORDS = ("on", "region", "equals", "name")  # these stand beside coordinates, as arguments
+
+
+class Where(NamedTuple):
+    """A place as it was stated. No regions stand for wherever the function applies."""
+
+    boxes: tuple[Bounds, ...]
+    regions: tuple[str, ...]
+    on: tuple[str, ...] = ()  # names of boundaries
 
 
 @dataclass(frozen=True)
 class Statement:
-    """A residual function, and where it must vanish. No regions stand for wherever it applies."""
+    """A residual function, and where it must vanish."""
 
-    kind: str  # "equation", "condition" or "interface"
+    kind: str  # "equation", "condition", "interface" or "integral"
     function: Callable[..., Any]
-    places: list[tuple[tuple[Bounds, ...], tuple[str, ...]]] = field(default_factory=list)
+    equals: float | str | None = None  # an integral's target
+    places: list[Where] = field(default_factory=list)
 
 
 class Problem:
-    """A system of differential equations on a box, or on several regions of one.
+    """A system of differential equations on a shape, or on several regions of one. A dict of ranges is a box.
 
     Decorated functions ask for what they need by argument name: coordinates, fields, derivatives such as
     `u_xt`, constants, unknowns, data functions and observables. Fields, and each constant or unknown, may be
@@ -37,17 +53,18 @@ class Problem:
 
     def __init__(
         self,
-        domain: Mapping[str, tuple[float, float]] | tuple[Sequence[str], Geometry],
+        domain: Ranges | Shape,
         fields: Sequence[str] | Mapping[str, Sequence[str]],
         constants: Mapping[str, float | Mapping[str, float]] | None = None,
         unknowns: Mapping[str, Unknown | Mapping[str, Unknown]] | None = None,
-        regions: Mapping[str, Mapping[str, tuple[float, float]]] | None = None,
+        regions: Mapping[str, Ranges | Shape] | None = None,
         time: str | None = AUTO,
     ) -> None:
         self.domain = Domain({}, {}, None)  # so far, for the checks of names
         self.fields: list[str] = []
         self.constants: dict[str, float] = {}  # one that differs by region is `name.region`, here and below
         self.unknowns: dict[str, Unknown] = {}
+        self.functions: dict[str, UnknownFunction] = {}
         self.statements: dict[str, Statement] = {}
         self.data_functions: dict[str, Callable[..., Any]] = {}
         self.observables: dict[str, Callable[..., Any]] = {}
@@ -59,31 +76,54 @@ class Problem:
         self.regions = self.domain.regions
         self.region_fields = self._read_fields(fields)
         self._read_by_region("constant", constants, parse_number, self.constants)
-        self._read_by_region("unknown", unknowns, _as_unknown, self.unknowns)
+        self._read_unknowns(unknowns or {})
 
     def equation(self, function: Function | None = None, /, region: Any = None, **where: Any) -> Any:
         """Decorate a residual that vanishes inside the domain, or inside the given regions or ranges."""
-        decorate = self._decorator("equation", parse_place(self.domain, where), self._named_regions(region))
+        if "on" in where:
+            raise InputError("an equation holds inside the domain; for a boundary, use @problem.condition(on=...)")
+        decorate = self._decorator("equation", self._where(where, region))
         return decorate(function) if function else decorate
 
-    def condition(self, function: None = None, /, region: Any = None, **where: Any) -> Callable[[Function], Function]:
-        """Decorate a residual that vanishes on faces. A number is a face, a list several, a tuple a range."""
-        if function or not where:
-            raise InputError("a condition needs a place, as in @problem.condition(x=0)")
-        place = parse_place(self.domain, where)
-        if all(Box(bounds).is_volume for bounds in place):
+    def condition(
+        self, function: None = None, /, region: Any = None, on: Any = None, **where: Any
+    ) -> Callable[[Function], Function]:
+        """Decorate a residual that vanishes on faces. A number is a face, a list several, a tuple a range.
+
+        `on` names boundaries, or is "boundary" for all of it, in space.
+        """
+        if function or not (where or on):
+            raise InputError("a condition needs a place, as in @problem.condition(x=0) or on='boundary'")
+        place = self._where(where, region, on)
+        if not on and all(Cuboid(bounds).is_volume for bounds in place.boxes):
             raise InputError(
                 f"the condition at {where} lies on no face: a tuple is a range; write a list, as in x=[0, 1], "
                 "for several faces, or use @problem.equation for a part of the interior"
             )
-        return self._decorator("condition", place, self._named_regions(region))
+        return self._decorator("condition", place)
+
+    def integral(
+        self, function: Function | None = None, /, equals: Any = 0, region: Any = None, on: Any = None, **where: Any
+    ) -> Any:
+        """Decorate a function whose integral over space, at every time, equals a number, a constant or an unknown."""
+        with located("equals"):
+            if isinstance(equals, str):
+                require_known(
+                    "constant or unknown", [equals], (n for n in [*self.constants, *self.unknowns] if "." not in n)
+                )
+            target = equals if isinstance(equals, str) else parse_number(equals)
+        decorate = self._decorator("integral", self._where(where, region, on), target)
+        return decorate(function) if function else decorate
 
     def interface(self, first: str, second: str) -> Callable[[Function], Function]:
-        """Decorate a residual of two sides, such as `left.T - right.T`, that vanishes where two regions meet."""
+        """Decorate a residual of two sides, such as `left.T - right.T`, that vanishes where two regions meet.
+
+        There the normal points from the first side to the second.
+        """
         pair = self._named_regions([first, second])
-        if not (face := shared_face(self.regions[first], self.regions[second])):
+        if first == second or not self.layout.interface(first, second):
             raise InputError(f"the regions '{first}' and '{second}' share no face")
-        return self._decorator("interface", (face.bounds,), pair)
+        return self._decorator("interface", Where((), pair))
 
     def continuous(self, *names: str) -> None:
         """Make fields, derivatives or observables continuous across every interface that has them on both sides.
@@ -122,40 +162,62 @@ class Problem:
 
     def names(self) -> list[str]:
         parameters = dict.fromkeys(name.partition(".")[0] for name in (*self.constants, *self.unknowns))
-        return [*self.domain, *self.fields, *parameters, *self.data_functions, *self.observables]
+        return [*self.domain, *self.fields, *parameters, *self.data_functions, *self.derived]
 
-    def derivative(self, name: str) -> tuple[str, tuple[int, ...]] | None:
-        return spelt_derivative(name, self.fields, self.domain)
+    @property
+    def derived(self) -> list[str]:
+        """The quantities that are computed at a point, other than the fields."""
+        return [*self.observables, *self.functions]
 
-    def spell(self, field: str, orders: Sequence[int]) -> str:
-        return f"{field}_{''.join(axis * order for axis, order in zip(self.domain, orders))}" if any(orders) else field
+    @property
+    def quantities(self) -> list[str]:
+        return [*self.fields, *self.derived]
+
+    @property
+    def trained(self) -> dict[str, Unknown]:
+        return with_coefficients(self.unknowns, self.functions)
+
+    def derivative(self, name: str) -> tuple[str, Orders] | None:
+        """The field and the orders, if `name` is a field or spells a derivative of one. A declared name wins."""
+        return spelt(name, self.fields, list(self.domain)) if name in self.fields or name not in self.names() else None
+
+    def spell(self, stem: str, orders: Sequence[int]) -> str:
+        return spelling(stem, orders, self.domain, self.names())
 
     def _read_domain(self, given: Any, regions: Mapping[str, Any] | None, time: str | None) -> Domain:
-        """`given` is a dict of ranges, or the names of the coordinates and a shape."""
-        shape = given[-1] if isinstance(given, tuple) and given and isinstance(given[-1], Geometry) else None
-        extents = dict(zip(given[0], shape.bounds, strict=True)) if shape else given
-        if not isinstance(extents, Mapping) or not 1 <= len(extents) <= 4:
-            raise InputError("domain: expected 1 to 4 coordinates, as in {'x': (0, 1)}")
-        ranges = {}
+        extents = given.ranges if isinstance(given, Shape) else given
+        if not isinstance(extents, Mapping) or not 1 <= len(extents) <= MOST_COORDINATES:
+            raise InputError(f"domain: expected a shape or 1 to {MOST_COORDINATES} coordinates, as in {{'x': (0, 1)}}")
         for name, extent in extents.items():
             with located(f"coordinate '{name}'"):
-                if len(self._fresh(name)) != 1:
-                    raise InputError("must be a single letter, so that derivatives can be written u_xt")
-                ranges[name] = parse_interval(extent)
-        if time not in (AUTO, None, *ranges):
-            raise InputError(f"time: {unknown_name('coordinate', time, ranges)}")
-        shape = shape or Box(tuple(ranges.values()))
-        parts = _read_regions(regions, ranges, shape) if regions else {"": shape}
-        return Domain(ranges, parts, default_time(ranges) if time == AUTO else time)
+                if self._fresh(name) in _KEYWORDS:
+                    raise InputError("this name is that of an argument; choose another")
+                if not isinstance(given, Shape):
+                    parse_interval(extent)
+        if time not in (AUTO, None, *extents):
+            raise InputError(f"time: {unknown_name('coordinate', time, extents)}")
+        whole = given if isinstance(given, Shape) else Box(**given)
+        self.layout = Layout(whole, {name: _read_region(name, each, whole) for name, each in (regions or {}).items()})
+        ranges = dict(zip(extents, self.layout.whole.bounds))
+        return Domain(ranges, self.layout.regions, default_time(ranges) if time == AUTO else time)
+
+    def _read_unknowns(self, given: Mapping[str, Any]) -> None:
+        functions = {name: each for name, each in given.items() if isinstance(each, Unknown) and each.of}
+        numbers = {name: each for name, each in given.items() if name not in functions}
+        self._read_by_region("unknown", numbers, _as_unknown, self.unknowns)
+        for name, unknown in functions.items():
+            with located(f"unknown '{name}'"):
+                require_known("coordinate", unknown.of, self.domain)
+                ranges = {axis: self.domain[axis] for axis in unknown.of}
+                self.functions[name] = UnknownFunction(self._fresh(name), unknown, ranges)
 
     def _read_fields(self, fields: Any) -> dict[str, list[str]] | None:
         lists = list(fields.values()) if isinstance(fields, Mapping) else [fields]
         if not lists or any(isinstance(each, str) or not each for each in lists):
             raise InputError(f"fields: expected a list of names, as in ['u'], got {fields!r}")
         union = list(dict.fromkeys(itertools.chain(*lists))) if isinstance(fields, Mapping) else list(fields)
-        for name in sorted(union, key=lambda name: len(str(name))):  # u before u_x, whatever their order
+        for name in union:
             self.fields.append(self._fresh(name))
-        self.fields = union
         if not isinstance(fields, Mapping):
             return None
         if bare := set(self.regions) - set(self._named_regions(list(fields))):
@@ -182,48 +244,42 @@ class Problem:
         _require_identifier(name)
         if name in self.names():
             raise InputError(f"the name '{name}' is declared twice")
-        if clash := self.derivative(name):
-            raise InputError(f"'{name}' also spells a derivative of the field '{clash[0]}'; rename it")
         return name
 
-    def _decorator(
-        self, kind: str, place: tuple[Bounds, ...], regions: tuple[str, ...]
-    ) -> Callable[[Function], Function]:
+    def _where(self, where: Mapping[str, Any], region: Any, on: Any = None) -> Where:
+        names = () if on is None else tuple(on) if isinstance(on, (list, tuple)) else (on,)
+        require_known("boundary", names, self.layout.names)
+        return Where(parse_place(self.domain, where), self._named_regions(region), names)
+
+    def _decorator(self, kind: str, place: Where, equals: float | str | None = None) -> Callable[[Function], Function]:
         def decorate(function: Function) -> Function:
             name = str(getattr(function, "__name__", function))
             _require_identifier(name)
-            statement = self.statements.setdefault(name, Statement(kind, function))
+            statement = self.statements.setdefault(name, Statement(kind, function, equals))
             if statement.function is not function or (statement.kind == "interface") != (kind == "interface"):
                 raise InputError(f"two functions are named '{name}'; each loss term needs its own name")
-            statement.places.append((place, regions))  # stacked decorators add up
+            if statement.equals != equals:
+                raise InputError(f"'{name}' is stacked with another target or kind; write a function for each")
+            statement.places.append(place)  # stacked decorators add up
             return function
 
         return decorate
 
 
-def _read_regions(regions: Mapping[str, Any], domain: Mapping[str, Interval], whole: Geometry) -> dict[str, Geometry]:
-    shapes: dict[str, Geometry] = {}
-    for name, ranges in regions.items():
-        with located(f"region '{name}'"):
-            _require_identifier(name)
-            if not isinstance(ranges, Mapping):
-                raise InputError("expected ranges, as in {'x': (0, 0.5)}")
-            (bounds,) = parse_place(domain, {axis: parse_interval(each) for axis, each in ranges.items()})
-            if (shape := Box(bounds) if isinstance(whole, Box) else whole.within(bounds)) is None:
-                raise InputError("it lies outside the domain")
-            shapes[name] = shape
-    for first, second in itertools.combinations(shapes, 2):
-        if shapes[second].within(shapes[first].bounds):
-            raise InputError(f"the regions '{first}' and '{second}' overlap")
-    return shapes
+def _read_region(name: str, given: Any, whole: Shape) -> Shape:
+    with located(f"region '{name}'"):
+        _require_identifier(name)
+        if isinstance(given, Shape):
+            return given
+        if not isinstance(given, Mapping):
+            raise InputError("expected a shape, or ranges as in {'x': (0, 0.5)}")
+        (bounds,) = parse_place(whole.ranges, {axis: parse_interval(each) for axis, each in given.items()})
+        return Box(**dict(zip(whole.ranges, bounds)))  # type: ignore[arg-type]
 
 
-def spelt_derivative(name: str, fields: Sequence[str], domain: Domain) -> tuple[str, tuple[int, ...]] | None:
-    """The field and the order in each coordinate, if `name` spells a field or one of its derivatives."""
-    field, _, letters = (name, "", "") if name in fields else name.rpartition("_")
-    if field in fields and set(letters) <= set(domain) and not name.endswith(f"{field}_"):
-        return field, tuple(letters.count(coordinate) for coordinate in domain)
-    return None
+def with_coefficients(unknowns: Mapping[str, Unknown], functions: Mapping[str, UnknownFunction]) -> dict[str, Unknown]:
+    """All that is trained with the network, in the order in which its weights hold them."""
+    return {**unknowns, **{name: own for each in functions.values() for name, own in each.coefficients.items()}}
 
 
 def qualified(name: str, region: str, among: Mapping[str, Any]) -> str | None:
@@ -237,6 +293,8 @@ def _flattened(names: Sequence[Any]) -> list[str]:
 
 
 def _as_unknown(value: Any) -> Unknown:
+    if isinstance(value, Unknown) and value.of:
+        raise InputError("an unknown function cannot be given by region; give each region's a name of its own")
     return value if isinstance(value, Unknown) else Unknown(value)
 
 

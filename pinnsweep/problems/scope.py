@@ -1,16 +1,18 @@
 """Gives users' functions their arguments by name."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from pinnsweep.errors import InputError, require_known, unknown_name, user_code
+from pinnsweep.errors import InputError, describe_failure, require_known, unknown_name
+from pinnsweep.problems.derivatives import NeedsSymbols, Variable, d
 from pinnsweep.problems.problem import HIGHEST_ORDER, Problem
-from pinnsweep.symbolic.expression import Expr
+from pinnsweep.problems.spelling import NORMAL, Orders, spelt
+from pinnsweep.symbolic.expression import Expr, Untraceable, symbol
+from pinnsweep.symbolic.program import Program
 
-Orders = tuple[int, ...]
+# Columns that no user can spell: the normal's part along a coordinate, and a derivative of data.
+NORMAL_PART, SLOPE = "#normal ", "#slope "
 
 
 def call_by_name(function: Callable[..., Any], knows: Callable[[str], bool], supply: Callable[[str], Any]) -> Any:
@@ -30,11 +32,18 @@ class Scope:
     def __init__(self, problem: Problem, derivative: Callable[[str, Orders], Any], value: Callable[[str], Any]) -> None:
         self._problem, self._derivative, self.value = problem, derivative, value
         self._pending: list[str] = []
-        self.observed: dict[str, Any] = {}
+        self._observed: dict[str, Any] = {}
+        self.observables: set[str] = set()  # that have been asked for
 
     def call(self, function: Callable[..., Any]) -> Any:
         problem = self._problem
-        return call_by_name(function, lambda name: name in problem.names() or bool(problem.derivative(name)), self.get)
+
+        def called(scopes: Sequence[Scope]) -> Any:
+            return call_by_name(
+                function, lambda name: name in problem.names() or bool(problem.derivative(name)), scopes[0].get
+            )
+
+        return with_derivatives(called, [self])
 
     def get(self, name: str) -> Any:
         value = self._look_up(name)
@@ -45,31 +54,112 @@ class Scope:
         return own_copy(value)
 
     def _look_up(self, name: str) -> Any:
+        problem, axes = self._problem, list(self._problem.domain)
+        stems = [*problem.quantities, *problem.data_functions]
+        if name in problem.names() and name not in stems:
+            return self.value(name)
+        if found := spelt(name, stems, axes):
+            return self._differentiated(*found)
+        if NORMAL not in axes and (found := spelt(name, stems, [*axes, NORMAL])):
+            return self._along_normal(found[0], found[1][:-1], found[1][-1])
+        if (axis := name.removeprefix(f"{NORMAL}_")) in axes and axis != problem.domain.time:
+            return self.value(NORMAL_PART + axis)
+        slopes = [f"{field}_{axis * order}" for field in problem.fields for order in (1, 2) for axis in axes]
+        raise unknown_name("argument", name, [*problem.names(), *slopes])
+
+    def _differentiated(self, stem: str, orders: Orders) -> Any:
         problem = self._problem
-        if derivative := problem.derivative(name):
-            if sum(derivative[1]) > HIGHEST_ORDER:
-                raise InputError(f"'{name}': derivatives go up to order {HIGHEST_ORDER}")
-            return self._derivative(*derivative)
-        if name in problem.observables:
-            return self._observe(name)
-        if name not in problem.names():
-            stem, _, letters = name.rpartition("_")
-            if stem in (*problem.observables, *problem.data_functions) and set(letters) <= set(problem.domain):
-                raise InputError(f"'{name}': only fields have derivatives; write it out by the chain rule")
-            slopes = [
-                f"{field}_{axis * order}" for field in problem.fields for order in (1, 2) for axis in problem.domain
-            ]
-            raise unknown_name("argument", name, [*problem.names(), *slopes])
-        return self.value(name)
+        if sum(orders) > HIGHEST_ORDER:
+            raise InputError(f"'{problem.spell(stem, orders)}': derivatives go up to order {HIGHEST_ORDER}")
+        if stem in problem.fields:
+            return self._derivative(stem, orders)
+        if stem in problem.data_functions:
+            return self.value(SLOPE + problem.spell(stem, orders) if any(orders) else stem)
+        if not any(orders):
+            return self._observe(stem)
+        return _on_variables(lambda scopes: d(scopes[0].get(stem), *_along(problem, orders)), [self])
+
+    def _along_normal(self, stem: str, orders: Orders, times: int) -> Any:
+        if not times:
+            return self._differentiated(stem, orders)
+        domain = self._problem.domain
+        return sum(
+            self.value(NORMAL_PART + name)
+            * self._along_normal(stem, (*orders[:axis], orders[axis] + 1, *orders[axis + 1 :]), times - 1)
+            for axis, name in enumerate(domain)
+            if name != domain.time
+        )
 
     def _observe(self, name: str) -> Any:
         if name in self._pending:
             raise InputError(f"the observable '{name}' is defined in terms of itself")
-        if name not in self.observed:
+        if name not in self._observed:
+            self.observables.add(name)
             self._pending.append(name)
-            self.observed[name] = self.call(self._problem.observables[name])
-            self._pending.pop()
-        return self.observed[name]
+            try:
+                function = self._problem.functions.get(name)
+                self._observed[name] = (
+                    function.value(self.value) if function else self.call(self._problem.observables[name])
+                )
+            finally:
+                self._pending.pop()
+        return self._observed[name]
+
+    def _symbolic(self, side: int) -> "Scope":
+        problem = self._problem
+
+        def derivative(stem: str, orders: Orders) -> Expr:
+            return symbol(Variable("varying", side, stem, _along(problem, orders)))
+
+        def value(name: str) -> Expr:
+            data = spelt(name.removeprefix(SLOPE), problem.data_functions, list(problem.domain))
+            if data and (name.startswith(SLOPE) or name in problem.data_functions):
+                return derivative(*data)
+            kind = "coordinate" if name in problem.domain else "normal" if name.startswith(NORMAL_PART) else "fixed"
+            return symbol(Variable(kind, side, name))  # type: ignore[arg-type]
+
+        scope = Scope(problem, derivative, value)
+        scope._pending, scope.observables = self._pending, self.observables
+        return scope
+
+    def _read(self, variable: Variable) -> Any:
+        if variable.kind != "varying":
+            return self.value(variable.name)
+        require_known("coordinate", variable.along, self._problem.domain)
+        return self._differentiated(variable.name, tuple(map(variable.along.count, self._problem.domain)))
+
+
+def with_derivatives(rule: Callable[[Sequence[Scope]], Any], scopes: Sequence[Scope]) -> Any:
+    """Applies a rule that may use `d`."""
+    try:
+        return rule(scopes)
+    except NeedsSymbols:
+        return _on_variables(rule, scopes)
+
+
+def _on_variables(rule: Callable[[Sequence[Scope]], Any], scopes: Sequence[Scope]) -> Any:
+    """Finds the rule's formulas, and evaluates those in the scopes."""
+    try:
+        result = rule([scope._symbolic(side) for side, scope in enumerate(scopes)])
+        is_single = not isinstance(result, (Mapping, list, tuple))
+        parts = [result] if is_single else list(result.values() if isinstance(result, Mapping) else result)
+        if any(part is None for part in parts):  # the caller has the better message for that
+            return result
+        program = Program.of(parts)
+    except Untraceable as error:
+        raise InputError(
+            "a function that is differentiated, or that calls d(...), may use only what is compiled; move the rest "
+            "into a data function, or the derivative into an observable. This is not compiled: "
+            + describe_failure(error).partition(": ")[2]
+        ) from error
+    values = {variable: scopes[variable.side]._read(variable) for variable in program.inputs}
+    like = next(iter(values.values())) if values else scopes[0].value(next(iter(scopes[0]._problem.domain)))
+    found = program.apply(values.__getitem__, like)
+    return found[0] if is_single else dict(zip(result, found)) if isinstance(result, Mapping) else found
+
+
+def _along(problem: Problem, orders: Orders) -> tuple[str, ...]:
+    return tuple(sorted(name for name, order in zip(problem.domain, orders) for _ in range(order)))
 
 
 class Side:
@@ -80,74 +170,3 @@ class Side:
 
     def __getattr__(self, name: str) -> Any:
         return self.__scope.get(name)
-
-
-class NumpyScope:
-    """The names that data functions and the exact solution may ask for, in one region."""
-
-    def __init__(self, problem: Problem, points: np.ndarray, constants: Mapping[str, float], region: str = "") -> None:
-        self._problem, self._count, self._constants, self._region = problem, points.shape[1], constants, region
-        own = {
-            key.partition(".")[0]: value for key, value in constants.items() if key.partition(".")[2] in ("", region)
-        }
-        self._values: dict[str, Any] = dict(zip(problem.domain, points)) | own
-        self._pending: list[str] = []
-
-    def get(self, name: str) -> Any:
-        if name not in self._values:
-            if name not in self._problem.data_functions or name in self._pending:
-                raise unknown_name("argument", name, sorted(self._names() - set(self._pending)))
-            self._pending.append(name)
-            self._values[name] = self._column(name, self._call(self._problem.data_functions[name], {}))
-            self._pending.pop()
-        value = self._values[name]
-        return value.copy() if isinstance(value, np.ndarray) else value  # a function may write into it
-
-    def exact(self, truth: Mapping[str, float]) -> dict[str, np.ndarray]:
-        """Empty if there is no exact solution, or if it needs an unknown whose true value is not given."""
-        problem, function = self._problem, self._problem.exact_solution
-        if function is None:
-            return {}
-        asked = inspect.signature(function).parameters
-        if any(key not in truth and key.partition(".")[0] in asked for key in problem.unknowns):
-            return {}
-        parameters: dict[str, Any] = {"region": self._region} if self._region else {}
-        for key, value in {**self._constants, **truth}.items():
-            name, _, region = key.partition(".")
-            parameters[name] = parameters.get(name, {}) | {region: value} if region else value
-        result, valid = self._call(function, parameters), [*problem.fields, *problem.observables]
-        if not isinstance(result, Mapping) or not result:
-            raise InputError(f"the exact solution must return a dict by field, as in {{'{valid[0]}': ...}}")
-        require_known("field in the exact solution", result, valid)
-        return {name: self._column(f"the exact {name}", result[name]) for name in valid if name in result}
-
-    def _names(self) -> set[str]:
-        return {*self._values, *self._problem.data_functions}
-
-    def _call(self, function: Callable[..., Any], extra: Mapping[str, Any]) -> Any:
-        with user_code(f"'{function.__name__}'"), np.errstate(all="ignore"):
-            known = {*self._names(), *extra}
-            return call_by_name(
-                function, known.__contains__, lambda name: extra[name] if name in extra else self.get(name)
-            )
-
-    def _column(self, what: str, values: Any) -> np.ndarray:
-        array = np.asarray(values)
-        if array.shape not in ((), (self._count,)) or array.dtype.kind not in "fiub":
-            raise InputError(
-                f"{what} must be a real number for each of the {self._count} points, "
-                f"but has shape {array.shape} and type {array.dtype}"
-            )
-        return np.broadcast_to(array, self._count).astype(float)
-
-
-def exact_values(
-    problem: Problem, points: np.ndarray, constants: Mapping[str, float], truth: Mapping[str, float]
-) -> dict[str, np.ndarray]:
-    """NaN where it is not known."""
-    values: dict[str, np.ndarray] = {}
-    for region, mask in problem.domain.claims(points):
-        if mask.any():
-            for name, column in NumpyScope(problem, points[:, mask], constants, region).exact(truth).items():
-                values.setdefault(name, np.full(points.shape[1], np.nan))[mask] = column
-    return {name: values[name] for name in (*problem.fields, *problem.observables) if name in values}

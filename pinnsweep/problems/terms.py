@@ -9,9 +9,12 @@ import numpy as np
 
 from pinnsweep.errors import InputError, located, user_code
 from pinnsweep.geometry.place import NOWHERE, Place
+from pinnsweep.problems.integral import Integral
 from pinnsweep.problems.problem import Problem
-from pinnsweep.problems.scope import Orders, Scope, Side
-from pinnsweep.symbolic.program import apply_to_arrays
+from pinnsweep.problems.scope import Scope, Side, with_derivatives
+from pinnsweep.problems.spelling import Orders
+from pinnsweep.symbolic.expression import symbol
+from pinnsweep.symbolic.program import Program, apply_to_arrays
 
 Derivative = tuple[int, str, Orders]  # side, field, orders
 Rule = Callable[[Sequence[Scope]], Any]  # a scope for each side -> the residuals, as a user returns them
@@ -43,13 +46,14 @@ class Term:
     """A function that holds in several regions makes a term of its name in each; their losses add up."""
 
     name: str
-    kind: str  # "equation", "condition", "interface", "periodic", "data" or "score"
+    kind: str  # "equation", "condition", "interface", "periodic", "integral", "data", "prior" or "score"
     rule: Rule
     needs: Needs
     regions: tuple[str, ...]  # by side
     place: Place = NOWHERE
     shift: tuple[float, ...] = ()  # from the first side's points to the second's, if they differ
     rows: tuple[int, ...] = ()  # a data term's rows of the observations
+    integral: Integral | None = None
 
     @property
     def label(self) -> str:
@@ -62,12 +66,12 @@ class Term:
 
     @property
     def is_sampled(self) -> bool:
-        return not self.rows and not self.place.is_discrete
+        return not (self.rows or self.integral or self.place.is_discrete)
 
     @property
     def fixed_count(self) -> int:
         """Its points, if they are not sampled: one for each observation, or for each point of its place."""
-        return len(self.rows or self.place)
+        return self.integral.default_count if self.integral else len(self.rows or self.place)
 
     def count(self, in_volume: int, on_faces: int) -> int:
         if not self.is_sampled:
@@ -86,7 +90,19 @@ def plain_rule(function: Callable[..., Any], scopes: Sequence[Scope]) -> Any:
 
 
 def interface_rule(function: Callable[..., Any], scopes: Sequence[Scope]) -> Any:
-    return _real(function(*map(Side, scopes)))
+    return _real(with_derivatives(lambda sides: function(*map(Side, sides)), scopes))
+
+
+def integral_rule(function: Callable[..., Any], measure: float, equals: float | str, scopes: Sequence[Scope]) -> Any:
+    """The integral less its target is the mean of this."""
+    (_, integrand), *others = _components(plain_rule(function, scopes))
+    if others:
+        raise InputError("an integral has one integrand; write a function for each")
+    return measure * integrand - (scopes[0].get(equals) if isinstance(equals, str) else equals)
+
+
+def values_rule(names: Sequence[str], scopes: Sequence[Scope]) -> Any:
+    return list(map(scopes[0].value, names))
 
 
 def _real(result: Any) -> Any:
@@ -118,6 +134,18 @@ def scopes_of(problem: Problem, sides: int, derivative: Callable[..., Any], valu
     ]
 
 
+def traced(problem: Problem, term: Term) -> Program | None:
+    """Its residuals, which read a `Derivative` or (side, name); None if only torch can evaluate them."""
+
+    def read(*key: Any) -> Any:
+        return symbol(key)
+
+    try:
+        return Program.of(term.residuals(scopes_of(problem, len(term.regions), read, read)))
+    except Exception:  # analysing it has already refused what is wrong with it
+        return None
+
+
 def _components(result: Any) -> list[tuple[str, Any]]:
     if isinstance(result, Mapping):
         if not all(isinstance(name, str) and name.isidentifier() for name in result):
@@ -142,7 +170,7 @@ def analyse(problem: Problem, name: str, rule: Rule, sides: int = 1) -> Needs:
             return wrap(asked.setdefault(key, generator.uniform(0.1, 0.9, _PROBE_SHAPE)))
 
         pairs = _components(rule(scopes := scopes_of(problem, sides, supply, supply)))
-        observed.update(*(scope.observed for scope in scopes))
+        observed.update(*(scope.observables for scope in scopes))
         names[:] = [component for component, _ in pairs]
         return [residual for _, residual in pairs]
 

@@ -1,6 +1,7 @@
 """A parameter of the equations that is trained with the network."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +11,15 @@ from pinnsweep.settings import parse_number
 
 @dataclass(frozen=True)
 class Unknown:
-    """It stays strictly inside `bounds`, where None is no bound. With `log` it is positive, and moves by factors."""
+    """It stays strictly inside `bounds`, where None is no bound. With `log` it is positive, and moves by factors.
+
+    With `of`, a coordinate or a list of them, it is an unknown function.
+    """
 
     guess: float
     bounds: tuple[float | None, float | None] | None = None
     log: bool = False
+    of: str | Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.bounds is not None and (not isinstance(self.bounds, (tuple, list)) or len(self.bounds) != 2):
@@ -25,6 +30,9 @@ class Unknown:
         ]
         object.__setattr__(self, "bounds", tuple(ends))
         object.__setattr__(self, "guess", parse_number(self.guess))
+        if not isinstance(self.of, (str, tuple, list)):
+            raise InputError(f"of: expected a coordinate's name or a list of them, got {self.of!r}")
+        object.__setattr__(self, "of", (self.of,) if isinstance(self.of, str) else tuple(self.of))
         self.to_free(self.guess)
 
     @property

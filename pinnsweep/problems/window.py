@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.geometry.box import Box
 from pinnsweep.geometry.place import Place
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.scope import Scope
@@ -30,9 +29,9 @@ class Window(Formulation):
         self.term_names = list(dict.fromkeys(term.name for term in self.terms))
         self.scored, self.scored_fields = [], []
 
-    def columns(self, term: Term, points: np.ndarray, case: Case) -> dict[Column, np.ndarray]:
+    def columns(self, term: Term, points: np.ndarray, case: Case, with_slopes: bool = True) -> dict[Column, np.ndarray]:
         if term.name != HANDOVER:
-            return super().columns(term, points, case)
+            return super().columns(term, points, case, with_slopes)
         assert self._earlier
         values = self._earlier(term.needs.derivatives, term.regions[0], points)
         return {Column(0, f"#{self.problem.spell(*key[1:])}"): each for key, each in values.items()}
@@ -42,8 +41,10 @@ class Window(Formulation):
         for part in term.place.parts:
             low, high = part.bounds[axis]
             if max(low, start) < min(high, end) or (low == high and not self._earlier):
-                parts.append(Box(Box(part.bounds).with_interval(axis, (max(low, start), min(high, end)))))
-        return dataclasses.replace(term, place=Place(tuple(parts))) if parts else None
+                parts.append(part.along(axis, (max(low, start), min(high, end))))
+        place = Place(tuple(parts))
+        integral = term.integral and dataclasses.replace(term.integral, place=place)
+        return dataclasses.replace(term, place=place, integral=integral) if parts else None
 
     def _handover(self, region: str) -> Term:
         """Each field, and its derivatives in time below the order of the equations."""
@@ -57,7 +58,7 @@ class Window(Formulation):
         ]
         names = [self.problem.spell(*key[1:]) for key in keys]
         needs = Needs(("",) * len(keys), frozenset(keys), frozenset((0, f"#{name}") for name in names))
-        face = Box(domain.regions[region].bounds).face(axis, 0)
+        face = domain.regions[region].along(axis, (domain.times[0],) * 2)
         return Term(HANDOVER, "condition", functools.partial(_jumps, names), needs, (region,), Place((face,)))
 
 

@@ -1,10 +1,13 @@
 """What the figures share. They use no pyplot, and so none of its global state."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+
+from pinnsweep.geometry.domain import Domain
 
 STYLE = {"font.size": 9, "axes.titlesize": 9, "pdf.fonttype": 42, "text.usetex": False, "legend.frameon": False}
 
@@ -22,6 +25,13 @@ def panels(
 ) -> tuple[Figure, np.ndarray]:
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
+
+
+def keep_proportions(panel: Any, domain: Domain, axes: Sequence[int]) -> None:
+    """So that a circle looks like one. Time, and a side that is far longer than another, may be stretched."""
+    extents = domain.box.extents[list(axes)]
+    if domain.time not in [list(domain)[axis] for axis in axes] and extents.max() <= 8 * extents.min():
+        panel.set_aspect("equal")
 
 
 def plain(text: object) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 import matplotlib
 import pandas as pd
 
-from pinnsweep.reports import search_figures, training_figures
+from pinnsweep.reports import field_figures, search_figures, training_figures
 from pinnsweep.reports.drawing import STYLE, Plot
 from pinnsweep.reports.formats import describe
 from pinnsweep.reports.selection import Selection
@@ -38,7 +38,7 @@ def _plots(selection: Selection, estimated: pd.DataFrame | None) -> Iterator[Plo
         results = [result for result in selection.results if selection.case_of(result.run.config) == case]
         searched = search_figures.searched_runs(selection, results)
         drawn = [
-            *training_figures.fields(selection, best),
+            *field_figures.fields(selection, best),
             *(training_figures.curves(selection, each) for each in compared if each.case == case),
             *(
                 search_figures.landscape(selection, searched, each)

@@ -18,7 +18,7 @@ from pinnsweep.store.ledger import MOST_CASES_SHOWN
 _BEST_ROWS = 30
 _OURS = re.compile(
     r"(best|runs|improvement|estimates|thresholds)\.(csv|tex)"
-    r"|(fields|profile|curves|estimates|progress|importance|landscape-\w+)(-\d+)?\.(png|pdf)"
+    r"|(fields|slices|profile|functions|curves|estimates|progress|importance|landscape-\w+)(-\d+)?\.(png|pdf)"
 )
 
 

@@ -34,7 +34,7 @@ def best(selection: Selection, top: int | None = None) -> pd.DataFrame:
 
 def runs(selection: Selection, top: int | None = None) -> pd.DataFrame:
     results = _ranked_runs(selection, top)
-    columns, estimates = _identity(selection, results), estimate_names(selection.sweep.outline.fields)
+    columns, estimates = _identity(selection, results), estimate_names(selection.sweep.outline)
     metrics = [*selection.sweep.metrics, *(estimates if selection.has_estimates else ())]
     columns |= {name: [result.metrics.get(name, np.nan) for result in results] for name in metrics}
     columns["parameters"] = _parameter_counts(selection, results)

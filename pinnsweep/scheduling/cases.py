@@ -1,13 +1,18 @@
 """Prepares each case of a sweep, once, before any of its runs is trained."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+import numpy as np
 
 from pinnsweep.diagnosis.pilot import find_scaling
 from pinnsweep.errors import located
+from pinnsweep.geometry.meshing import figure_points
 from pinnsweep.isolation import one_thread
 from pinnsweep.models.scaling import Scaling
+from pinnsweep.problems.evidence import Samples
 from pinnsweep.problems.formulation import Case, Formulation
+from pinnsweep.problems.numpy_scope import exact_values
 from pinnsweep.scheduling.progress import Display
 from pinnsweep.search.identity import were_trained_with
 from pinnsweep.search.sweep import Sweep
@@ -47,7 +52,7 @@ class Cases:
                 with located(case.label), self._display.step(f"Computing the exact solution {case.label}"):
                     reference = formulation.reference(dict(case.constants))
                 if is_shown:
-                    ledger.keep_reference(case, reference.values)
+                    ledger.keep_reference(case, self._for_figures(case, reference))
             if is_new and case in self._trained:
                 self.scaling(case)  # their scales were lost; this decides whether they stay
 
@@ -55,6 +60,14 @@ class Cases:
         if case not in self._scalings:
             self._scalings[case] = self._ledger.scaling(self._ledger.plan, case) or self._new_scaling(case)
         return self._scalings[case]
+
+    def _for_figures(self, case: Case, scored: Samples) -> Mapping[str, np.ndarray]:
+        problem = self._formulation.problem
+        if problem.domain.has_grid:
+            return scored.values
+        points = figure_points(problem.domain)
+        exact = exact_values(problem, points, dict(case.constants), self._formulation.evidence.truth)
+        return dict(zip(problem.domain, points)) | exact
 
     def _new_scaling(self, case: Case) -> Scaling:
         with self._display.step(f"Finding the scales {case.label}"):

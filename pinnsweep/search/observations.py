@@ -1,5 +1,6 @@
 """Reads a sweep's `observations`, `reference` and `truth`."""
 
+import dataclasses
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,24 +18,37 @@ from pinnsweep.settings import parse_number
 
 
 def read_evidence(fields: Section, problem: Problem, folder: Path) -> Evidence:
-    quantities = [*problem.fields, *problem.observables]
-
     def measured(source: Any) -> Samples:
-        return read_samples(_located(source, folder), problem.domain, quantities)
+        return read_samples(_located(source, folder), problem.domain, problem.quantities)
 
-    def is_synthetic(value: Any) -> bool:
-        return isinstance(value, Mapping) and not set(problem.domain) <= set(value)
+    def observations(value: Any) -> Evidence:
+        if not isinstance(value, Mapping) or set(problem.domain) <= set(value):
+            return Evidence(measured(value))
+        if not value.keys() & {"file", "sigma"}:
+            return Evidence(_synthetic(value, problem, folder), is_synthetic=True)
+        stated = Section(value, ["file", "sigma"])
+        samples = stated.get("file", measured)
+        return Evidence(samples, sigma=stated.get("sigma", lambda given: _sigma(given, samples), {}))
 
-    return Evidence(
-        fields.get(
-            "observations",
-            lambda value: _synthetic(value, problem, folder) if is_synthetic(value) else measured(value),
-            None,
-        ),
-        fields.get("observations", is_synthetic, False),
-        fields.get("reference", measured, None),
-        fields.get("truth", lambda value: section.by_unknown(problem.unknowns, value, parse_number), {}),
+    return dataclasses.replace(
+        fields.get("observations", observations, Evidence()),
+        reference=fields.get("reference", measured, None),
+        truth=fields.get("truth", lambda value: section.by_unknown(problem.unknowns, value, parse_number), {}),
     )
+
+
+def _sigma(given: Any, samples: Samples) -> dict[str, float]:
+    """A plain number will do where only one quantity is measured."""
+    if len(samples.values) == 1 and not isinstance(given, Mapping):
+        given = dict.fromkeys(samples.values, given)
+    stated = Section(given, samples.values, "measured quantity")
+    return {name: stated.get(name, _positive) for name in samples.values if name in stated}
+
+
+def _positive(value: Any) -> float:
+    if parse_number(value) <= 0:
+        raise InputError(f"must be positive, got {value}")
+    return float(value)
 
 
 def _located(source: Any, folder: Path) -> Any:
@@ -43,7 +57,7 @@ def _located(source: Any, folder: Path) -> Any:
 
 def _synthetic(value: Any, problem: Problem, folder: Path) -> Samples:
     fields = Section(value, ["measured", "at", "points"])
-    quantity = section.one_of("field or observable", [*problem.fields, *problem.observables])
+    quantity = section.one_of("field or observable", problem.quantities)
     names = fields.get(
         "measured", lambda given: list(map(quantity, given if isinstance(given, list) and given else [given]))
     )

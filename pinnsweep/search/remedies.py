@@ -20,6 +20,7 @@ Changes = Mapping[str, Any]
 _LOST = 0.3  # an error beyond which a run has missed the solution altogether, and not just its details
 _MANY_CYCLES = 2
 _CORNER = 0.02  # of the extents
+_NEWTON_STEPS = 150
 _FAR_OFF = 3  # for a scale
 _FEWEST_EPOCHS = 1000  # a finish does nearly as well after these as after the default's
 
@@ -109,6 +110,13 @@ def _lighter_equations(found: Findings, boldness: int) -> Changes:
     return found.weighed_equations(0.03**boldness) if found.is_lost else {}
 
 
+def _gauss_newton(found: Findings, boldness: int) -> Changes:
+    """Near a resonance, or in a slender body, the loss is so ill-conditioned that Broyden's method crawls."""
+    if found.config["finish"] != "broyden":
+        return {}
+    return {"finish": "gauss-newton", "finish_steps": _NEWTON_STEPS * boldness, **found.focus}
+
+
 def _longer(found: Findings, boldness: int) -> Changes:
     steps = (1 + boldness) * finish_steps(found.config)
     return {"finish_steps": steps, **found.focus, **found.points(1 + boldness / 2, 1.3)}
@@ -140,6 +148,7 @@ _REMEDIES: dict[str, Remedy] = {
     "windows": _windows,
     "lighter equations": _lighter_equations,
     "continuation": _continuation,
+    "gauss-newton": _gauss_newton,
     "longer": _longer,
     "larger": _larger,
     "heavier equations": _heavier_equations,
@@ -148,7 +157,7 @@ _REMEDIES: dict[str, Remedy] = {
 
 def remedies(found: Findings) -> dict[str, Remedy]:
     """The likeliest first. A run that has the right shape needs effort, and one that has not needs another way."""
-    first = ["windows"] if has_windows(found.config) else [] if found.is_lost else ["longer"]
+    first = ["windows"] if has_windows(found.config) else [] if found.is_lost else ["gauss-newton", "longer"]
     return {name: _REMEDIES[name] for name in (*first, *_REMEDIES)}
 
 

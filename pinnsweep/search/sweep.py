@@ -114,7 +114,7 @@ def load_sweep(
             metrics = metric_names(formulation)
         catalog = formulation.catalog
         parsers: dict[str, Any] = {"name": parse_sweep_name, "seeds": section.seeds, "time_limit": section.duration}
-        parsers["objective"] = section.one_of("metric", [*metrics, *estimate_names(formulation.outline.fields)])
+        parsers["objective"] = section.one_of("metric", [*metrics, *estimate_names(formulation.outline)])
         parsers["tolerance"] = lambda value: parse_number(value, float, (1e-15, 1))
         own = {key: fields.get(key, parse, None) for key, parse in parsers.items()}
         settings = fields.get("settings", lambda value: section.settings(catalog, value), {})

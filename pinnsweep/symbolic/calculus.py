@@ -1,12 +1,13 @@
-"""Reverse-mode differentiation of formulas."""
+"""Differentiation of formulas, in reverse and forward."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pinnsweep.symbolic.expression import Expr, Untraceable, lift, where
+from pinnsweep.symbolic.expression import Expr, lift, number_of, where
 from pinnsweep.symbolic.program import in_order
 
+WITHOUT_SLOPE = ("lt", "le", "eq", "floor", "detach")
 # For each operation: (cotangent, result, *arguments) -> the cotangent of each argument.
 _PULLBACKS: dict[str, Callable[..., tuple[Any, ...]]] = {
     "add": lambda g, y, a, b: (g, g),
@@ -24,7 +25,18 @@ _PULLBACKS: dict[str, Callable[..., tuple[Any, ...]]] = {
     "cos": lambda g, y, a: (-(g * a.sin()),),
     "tanh": lambda g, y, a: (g * (1 - y * y),),
     "erf": lambda g, y, a: (g * (2 / math.sqrt(math.pi)) * (-(a * a)).exp(),),
-    **dict.fromkeys(("lt", "le", "eq", "floor", "detach"), lambda *_: ()),
+    "erfc": lambda g, y, a: (g * (-2 / math.sqrt(math.pi)) * (-(a * a)).exp(),),
+    "asin": lambda g, y, a: (g / (1 - a * a).sqrt(),),
+    "acos": lambda g, y, a: (-g / (1 - a * a).sqrt(),),
+    "atan": lambda g, y, a: (g / (1 + a * a),),
+    "atan2": lambda g, y, a, b: (g * b / (a * a + b * b), -(g * a) / (a * a + b * b)),
+    "asinh": lambda g, y, a: (g / (a * a + 1).sqrt(),),
+    "acosh": lambda g, y, a: (g / (a * a - 1).sqrt(),),
+    "atanh": lambda g, y, a: (g / (1 - a * a),),
+    "expm1": lambda g, y, a: (g * a.exp(),),
+    "log1p": lambda g, y, a: (g / (1 + a),),
+    "remainder": lambda g, y, a, b: (g, -(g * (a / b).floor())),
+    **dict.fromkeys(WITHOUT_SLOPE, lambda *_: ()),
 }
 
 
@@ -45,8 +57,21 @@ def pull_back(outputs: Sequence[Expr], cotangents: Sequence[Any], inputs: Sequen
         add(output, cotangent)
     for node in reversed(nodes):
         if node.args and id(node) in total:
-            if node.op not in _PULLBACKS:
-                raise Untraceable(f"torch.{node.op}")
             for arg, cotangent in zip(node.args, _PULLBACKS[node.op](total[id(node)], node, *node.args)):
                 add(arg, cotangent)
     return [total.get(id(node), lift(0)) for node in inputs]
+
+
+def push_forward(output: Expr, rate_of: Callable[[Any], Expr]) -> Expr:
+    """How fast the output changes, given how fast each input does, by its name."""
+    rates: dict[int, Expr] = {}
+    for node in in_order([output]):
+        moving = [(index, rates[id(arg)]) for index, arg in enumerate(node.args) if number_of(rates[id(arg)]) != 0]
+        if node.op == "input":
+            rates[id(node)] = rate_of(node.payload)
+        elif node.op == "detach" and moving:  # it hides a value from training, and not from the physics
+            rates[id(node)] = moving[0][1].detach()
+        else:
+            parts = (_PULLBACKS[node.op](rate, node, *node.args)[index : index + 1] for index, rate in moving)
+            rates[id(node)] = lift(sum(each for part in parts for each in part))
+    return rates[id(output)]

@@ -37,7 +37,7 @@ def cost_of(formulation: Formulation, config: Config) -> Cost:
     network, groups = network_for(formulation.outline, config), training_groups(formulation, config)
     optimiser, finish = first_order_of(config), finish_of(config)
     values = sum(each.count * len(each.first.regions) * len(each.streams(network.inputs)) for each in groups)
-    work = Workload(network.size, sum(each.count * len(each.components) for each in groups), 3 * network.flops * values)
+    work = Workload(network.size, sum(each.rows * len(each.components) for each in groups), 3 * network.flops * values)
     log_flops = network.flops * (2 * values + _SCORED_POINTS)
 
     # Ten times the points are candidates for a draw by residual, and as many again judge a finish that resamples.

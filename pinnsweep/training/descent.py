@@ -1,6 +1,7 @@
 """Trains all of a pack's runs together, with their first-order optimiser."""
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from pinnsweep.losses.metrics import Scorer
 from pinnsweep.losses.points import TrainingPoints
 from pinnsweep.models.base import network_for
 from pinnsweep.optimisers.base import first_order_of, resampling
-from pinnsweep.settings import Config, dtype_of, is_eased
+from pinnsweep.settings import Config, Run, dtype_of, is_eased
 from pinnsweep.training.journal import Journal
 from pinnsweep.training.pack import Pack
+from pinnsweep.training.sketching import sketched
 
 GUIDE = "guide"  # in a checkpoint, beside the optimiser's state: the weights whose residuals chose the points
 _MOST_RATES = 2**20  # steps times runs in one call, which bounds the schedule's size
@@ -25,6 +27,12 @@ def needs_guide(config: Config, epoch: int) -> bool:
     """Between two draws by residual, the points can be found again only from the weights that chose them."""
     every = config["resample_every"]
     return config["resample"] == "residual" and every < epoch < config["epochs"] and epoch % every > 0
+
+
+def _initial_weights(maker: BatchMaker, runs: Sequence[Run], device: str) -> np.ndarray:
+    network = network_for(maker.outline, config := runs[0].config)
+    by_seed = {seed: network.initial_weights(seed) for seed in {run.seed for run in runs}}
+    return sketched(maker, runs, np.array([by_seed[run.seed] for run in runs], dtype_of(config)), device)
 
 
 class Descent:
@@ -40,8 +48,7 @@ class Descent:
         self.epoch, self._stop, self._steps_per_second = pack.start, min(pack.stop, config["epochs"]), 0.0
         self._active = np.ones(len(pack.runs), bool)
         network = network_for(maker.outline, config)
-        by_seed = {} if pack.state else {run.seed: network.initial_weights(run.seed) for run in pack.runs}
-        state = pack.state or self.optimiser.start(np.array([by_seed[run.seed] for run in pack.runs], dtype_of(config)))
+        state = pack.state or self.optimiser.start(_initial_weights(maker, pack.runs, device))
         batches = self._draw(state.named[GUIDE] if needs_guide(config, self.epoch) else state.weights)
         state = State(state.weights, {name: array for name, array in state.named.items() if name != GUIDE})
         self.executor = build_executor(

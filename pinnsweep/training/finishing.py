@@ -83,7 +83,13 @@ class Finishing:
         model = Model(self._maker.outline, self._config, self._maker.scaling(self._run), self._weights)
         if worst_miss(self._maker.formulation, Case.of(self._config, self._run.seed), model):
             return
-        widths = half_widths(self._loss, self._points.groups, self._scorer.batches[-1], self._weights)
+        widths = half_widths(
+            self._loss,
+            self._points.groups,
+            self._scorer.batches[-1],
+            self._weights,
+            self._maker.formulation.evidence.sigma,
+        )
         self._entry.points[self._entry.reached][-len(widths) :] = widths
 
     def _draw(self, guide: np.ndarray) -> list[Batch]:

@@ -6,7 +6,7 @@ from pinnsweep.errors import InputError
 from pinnsweep.optimisers.base import Workload, finish_of, finish_steps
 from pinnsweep.parts import FINISHES, load_part
 from pinnsweep.problems.formulation import Formulation
-from pinnsweep.settings import Config, is_eased
+from pinnsweep.settings import AUTO, Config, is_eased
 from pinnsweep.training.cost import Cost, cost_of
 
 _LARGEST_RECORD = 2**31  # of one run in the ledger: Parquet's limit for a page
@@ -21,6 +21,8 @@ def require_feasible(formulation: Formulation, config: Config, memory: float) ->
     _require_room_for_finish(config, cost.work)
     if is_eased(config) and finish_steps(config) < _FEWEST_EASING_STEPS:
         raise InputError(f"ease: continuation needs a finish of at least {_FEWEST_EASING_STEPS} steps, to end in")
+    if formulation.priors and config["scaling"] != AUTO:
+        raise InputError("scaling: an unknown function needs `auto`, which weighs its smoothness against the noise")
 
     limits: list[tuple[Callable[[Cost], float], float, str]] = [
         (

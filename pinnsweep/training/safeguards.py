@@ -48,12 +48,10 @@ def mean_residual_on_new_points(maker: BatchMaker, run: Run) -> Callable[[np.nda
     training, batches, parts = TrainingPoints(maker, [run]), [], []
     for group in training.groups:
         if group.first.is_sampled:
-            place = group.first.place
-            (points,) = place.drawn_points(_JUDGING_FACTOR * group.count, run.seed, "graded", [_JUDGING_DRAW])
-            shares = place.graded_shares(points)
+            points, shares = group.first.place.graded_points(_JUDGING_FACTOR * group.count, run.seed, _JUDGING_DRAW)
         else:
             points = maker.formulation.fixed_points(group.first, group.count)
-            shares = np.full(group.count, 1 / group.count)
+            shares = np.full(group.rows, 1 / group.rows)
         batches.append(training.at(group, [points[None]]))
         parts.append(np.tile(shares * len(shares) ** 0.5, len(group.components)))
     loss = LeastSquares(network_for(maker.outline, run.config), batches, (), run.config["executor"])

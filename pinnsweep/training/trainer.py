@@ -109,7 +109,7 @@ class Trainer:
         for index, (run, entry) in enumerate(zip(pack.runs, journal.entries)):
             config, steps = run.config, finish_steps(run.config)
             is_noisy = evidence.observations is not None and (not evidence.is_synthetic or config["noise"] > 0)
-            has_intervals = is_noisy and config.get("unknowns") == "trained"
+            has_intervals = is_noisy and config.get("unknowns") == "trained" and self.formulation.outline.unknowns
             if entry.diverged or not (steps or has_intervals):
                 continue
             finishing = Finishing(self.maker, run, journal, index)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from engine_cases import assert_close
 
-from pinnsweep.geometry.box import Box
+from pinnsweep.geometry.cuboid import Cuboid
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.models.streams import close_streams
 from pinnsweep.parts import NETWORKS, load_part
@@ -16,7 +16,7 @@ from pinnsweep.settings import SETTINGS
 from pinnsweep.symbolic.program import numpy_operation, torch_operation
 
 CONFIG = {setting.name: setting.default for setting in SETTINGS} | {"layers": 2, "width": 5}
-HALVES = {"lower": Box(((0, 1), (0, 0.5))), "upper": Box(((0, 1), (0.5, 1)))}
+HALVES = {"lower": Cuboid(((0, 1), (0, 0.5))), "upper": Cuboid(((0, 1), (0.5, 1)))}
 OUTLINE = Outline(Domain({"x": (0, 1), "y": (0, 1)}, HALVES, None), [*"uvw"], {}, {"k": None}, {}, {}, ["x"])
 STREAMS = close_streams([(2, 1), (0, 4)], 2)
 POINTS = np.random.default_rng(0).uniform(-1, 1, (2, 7))

@@ -30,7 +30,9 @@ def test_splines_hold_polynomials_and_keep_them_on_finer_cells(seed, dimensions)
     basis, orders = LocalBasis(fine, blocks), tuple(random.integers(0, 2, dimensions))
     expected = (blocks.points ** (1 - np.array(orders))[:, None]).prod(0)
     np.testing.assert_allclose(basis.values(coefficients, orders), expected, rtol=1e-7)
-    np.testing.assert_allclose((basis.table(orders) @ coefficients[basis.indices, None]).ravel(), expected, rtol=1e-7)
+    rows = np.zeros((len(blocks.shares), 1, blocks.shares.shape[1], basis.indices.shape[1]))
+    basis.add_to(rows, np.ones((1, *blocks.shares.shape)), orders)
+    np.testing.assert_allclose((rows[:, 0] @ coefficients[basis.indices, None]).ravel(), expected, rtol=1e-7)
     assert blocks.shares.ravel() @ blocks.points[0] ** 2 == pytest.approx(
         np.ptp(breaks[0] ** 3) / 3 / np.ptp(breaks[0])
     )
@@ -150,3 +152,20 @@ def test_as_the_objective_it_is_made_for_every_run_even_afterwards(tmp_path, sta
     assert pinnsweep.table("tiny", store=tmp_path).error_estimate_p_mean[0] == runs.error_estimate_p[0]
     assert run_inline(biot_sweep(*stages, objective="error_estimate_p"), tmp_path).jobs == []
     assert pinnsweep.report("tiny", tmp_path / "report", store=tmp_path).exists()
+
+
+def test_a_network_on_an_unstable_path_is_not_solved_by_its_tiny_residuals():
+    """Van der Pol's oscillator. The network creeps along the branch that repels, to the rest point."""
+    problem = Problem({"t": (0, 20)}, ["u"])
+
+    @problem.equation
+    def relaxing(u, u_t, u_tt):
+        return u_tt - 3 * (1 - u**2) * u_t + u
+
+    @problem.condition(t=0)
+    def let_go(u, u_t):
+        return u - 2, u_t
+
+    model = trained(problem, epochs=1000, finish="broyden", finish_steps=300)
+    assert abs(model(t=np.linspace(12, 20, 50))["u"]).max() < 0.5  # the true swings reach 2
+    assert estimate(problem, model).worst > 0.5

@@ -6,20 +6,25 @@ from dataclasses import replace
 import numpy as np
 
 from pinnsweep.diagnosis.spline.collocation import Collocation
-from pinnsweep.diagnosis.spline.solution import Solution
+from pinnsweep.diagnosis.spline.polynomials import Polynomials
+from pinnsweep.diagnosis.spline.solution import Solution, Space
 from pinnsweep.diagnosis.spline.space import Blocks, Splines
+from pinnsweep.geometry.cuboid import Cuboid
 from pinnsweep.losses.groups import groups_of
 from pinnsweep.problems.formulation import Case, Formulation
 
 _FIRST_CELLS = {1: 24, 2: 10, 3: 5, 4: 3}  # along each axis, by their number
+_FIRST_POLYNOMIALS = 160
 _SCOUTS = 4096
 _MOST_PIECES, _MOST_CELLS = 6, 300
 _NARROWEST = 1e-7  # of an extent
 _BEND = np.array([1, -2, 1])
 
 
-def even_cells(formulation: Formulation) -> dict[str, Splines]:
+def even_cells(formulation: Formulation) -> dict[str, Space]:
     dimensions = len(formulation.outline.domain)
+    if dimensions not in _FIRST_CELLS:
+        return {name: Polynomials(own.bounds, _FIRST_POLYNOMIALS) for name, own in formulation.outline.regions.items()}
     orders = np.max([orders for term in formulation.terms for *_, orders in term.needs.derivatives], axis=0)
     degrees = np.maximum(orders + (1 if dimensions > 3 else 2), 5 if dimensions < 3 else 3).tolist()
     return {
@@ -28,8 +33,10 @@ def even_cells(formulation: Formulation) -> dict[str, Splines]:
     }
 
 
-def scouted_cells(formulation: Formulation, case: Case, solution: Solution) -> dict[str, Splines]:
+def scouted_cells(formulation: Formulation, case: Case, solution: Solution) -> Mapping[str, Space]:
     """Gauss points stand in rows, between which a front or a small source could hide. A lattice has no such gaps."""
+    if len(solution.outline.domain) not in _FIRST_CELLS:
+        return solution.splines
     crowding = {(name, axis): np.zeros(len(ends) - 1) for name, axis, ends in _axes(solution)}
     for group in groups_of((term for term in formulation.terms if term.kind == "equation"), lambda _: 0):
         (region,), points = group.first.regions, group.first.place.even_points(_SCOUTS)
@@ -45,13 +52,18 @@ def scouted_cells(formulation: Formulation, case: Case, solution: Solution) -> d
 
 def finer_cells(
     solution: Solution, parts: Sequence[Collocation], left: Sequence[np.ndarray], growth: float
-) -> dict[str, Splines]:
+) -> Mapping[str, Space]:
     """What is left of a residual wiggles along the axes on which its cell is too wide."""
+    if len(solution.outline.domain) not in _FIRST_CELLS:
+        return {name: own.grown(growth) for name, own in solution.splines.items()}
     wiggles = {(name, axis): np.zeros(len(ends) - 1) for name, axis, ends in _axes(solution)}
     for part, residuals in zip(parts, left):
         by_block = residuals.reshape(len(residuals), *part.blocks.shape)
         for axis, positions in enumerate(part.blocks.positions):
-            if positions.shape[1] > 1 or part.group.first.kind == "equation":  # scattered points tell no axes apart
+            is_curved = not all(isinstance(each, Cuboid) for each in part.group.first.place.parts) and not part.pooling
+            if (
+                positions.shape[1] > 1 or part.group.first.kind == "equation" or is_curved
+            ):  # scattered points tell no axes apart
                 bends = np.tensordot(by_block, _BEND, (2 + axis, 0)) if positions.shape[1] > 1 else by_block
                 squares = (bends**2).swapaxes(0, 1).reshape(len(positions), -1).sum(1)
                 squares *= np.sqrt(part.blocks.shares.sum(1) * len(squares))  # or a singular corner would take all

@@ -1,23 +1,22 @@
 """A problem's residuals at the Gauss points of the splines' cells, and their slopes in the fields."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from pinnsweep.diagnosis.spline.placing import blocks_on, integral_rule
 from pinnsweep.diagnosis.spline.solution import Solution, Values
-from pinnsweep.diagnosis.spline.space import Blocks, LocalBasis
+from pinnsweep.diagnosis.spline.space import Blocks
 from pinnsweep.errors import user_code
-from pinnsweep.geometry.base import Geometry
-from pinnsweep.geometry.box import Box
-from pinnsweep.geometry.place import Place
+from pinnsweep.executors.batch import Pooling
 from pinnsweep.losses.building import TermResiduals, term_columns
 from pinnsweep.losses.groups import Group, groups_of
 from pinnsweep.problems.formulation import Case, Formulation
-from pinnsweep.problems.terms import Derivative, Term
+from pinnsweep.problems.terms import Derivative
 
 _NUDGE = 1e-5  # of a value's size, for the slopes
-_POINTS_AT_ONCE = 8192
+_POINTS_AT_ONCE, _VALUES_AT_ONCE = 8192, 2**17
 
 
 class Slopes(NamedTuple):
@@ -31,10 +30,19 @@ class Slopes(NamedTuple):
 class Collocation:
     """Some terms, on one part of their place."""
 
-    def __init__(self, formulation: Formulation, case: Case, group: Group, blocks: Blocks, solution: Solution) -> None:
+    def __init__(
+        self,
+        formulation: Formulation,
+        case: Case,
+        group: Group,
+        blocks: Blocks,
+        solution: Solution,
+        pooling: Pooling | None = None,
+    ) -> None:
+        self.pooling = pooling
         self.group, self.blocks, self.regions = group, blocks, (regions := group.first.regions)
         sides = [blocks, blocks.shifted(group.first.shift)][: len(regions)]
-        self.bases = [LocalBasis(solution.splines[region], side) for region, side in zip(regions, sides)]
+        self.bases = [solution.splines[region].basis(side) for region, side in zip(regions, sides)]
         self.keys = solution.raw_keys((key for term in group.terms for key in term.needs.derivatives), regions)
         self._network_values = solution.network_values(self.keys, regions, [side.points for side in sides])
         self._columns = term_columns(formulation, group.terms, blocks.points, case)
@@ -49,11 +57,13 @@ class Collocation:
         values, count = self._values(solution), len(self.keys)
         nudged = np.eye(1 + count + len(solution.unknowns))[1:, : 1 + count + solution.trained_unknowns, None]
         steps = [_NUDGE * (abs(values[key]).mean() + self._half_wave(solution, key, sizes)) for key in self.keys]
-        steps += [_NUDGE * each.unit(at) for each, at in zip(solution.outline.unknowns.values(), solution.unknowns)]
+        steps += [_NUDGE * each.unit(at) for each, at in zip(solution.outline.trained.values(), solution.unknowns)]
         unknowns = [at + step * trial for at, step, trial in zip(solution.unknowns, steps[count:], nudged[count:])]
         parts = []
-        for start in range(0, self.blocks.shares.size, _POINTS_AT_ONCE):
-            part = slice(start, start + _POINTS_AT_ONCE)
+        for start in range(
+            0, self.blocks.shares.size, at_once := min(_POINTS_AT_ONCE, _VALUES_AT_ONCE // nudged.shape[1])
+        ):
+            part = slice(start, start + at_once)
             trials = {key: values[key][part] + step * trial for key, step, trial in zip(self.keys, steps, nudged)}
             parts.append(self._evaluate(solution, trials, part, unknowns))
         residuals, *moved = np.concatenate(parts, axis=-1).swapaxes(0, 1)
@@ -80,18 +90,29 @@ def collocations(formulation: Formulation, case: Case, solution: Solution) -> It
         first = group.first
         if first.rows:
             yield Collocation(formulation, case, group, Blocks.scattered(formulation.fixed_points(first, 0)), solution)
-        for part in first.place.parts:
-            yield Collocation(formulation, case, group, blocks_on(part, first, solution), solution)
+        elif first.integral:
+            points, weights, rows = integral_rule(first.integral, solution.splines)
+            pooling = Pooling(rows, weights, first.integral.is_first)
+            yield Collocation(formulation, case, group, Blocks.scattered(points), solution, pooling)
+        else:
+            for blocks in (each for part in first.place.parts for each in blocks_on(part, first, solution.splines)):
+                yield Collocation(formulation, case, group, blocks, solution)
 
 
-def blocks_on(part: Geometry, term: Term, solution: Solution) -> Blocks:
-    """On an interface, the cells of both sides cut it."""
-    splines = [solution.splines[region] for region in term.regions]
-    if not isinstance(part, Box):
-        cells = splines[0].cells if part.is_volume else splines[0].cells ** (1 - 1 / len(part.bounds))
-        return Blocks.scattered(Place((part,)).even_points(int(12 * cells)))
-    breaks = []
-    for axis, (low, high) in enumerate(part.bounds):
-        ends = np.unique(np.concatenate([each.breaks[axis] for each in splines]))
-        breaks.append(np.unique([low, *ends[(low < ends) & (ends < high)], high]))
-    return Blocks.gauss(breaks)
+def integrals_among(parts: Sequence[Collocation]) -> list[dict[int, Pooling]]:
+    """For each integral, its parts by position."""
+    found: dict[str, dict[int, Pooling]] = {}
+    for position, part in enumerate(parts):
+        if part.pooling:
+            found.setdefault(part.group.first.name, {})[position] = part.pooling
+    return list(found.values())
+
+
+def pooled(parts: Sequence[Collocation], residuals: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Each point of an integral takes its row's total."""
+    result = list(residuals)
+    for members in integrals_among(parts):
+        totals = np.sum([(residuals[at] * own.weights).reshape(own.rows, -1).sum(1) for at, own in members.items()], 0)
+        for position, own in members.items():
+            result[position] = totals.repeat(len(own.weights) // own.rows)[None]
+    return result

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pinnsweep.diagnosis.spline.polynomials import PolynomialBasis, Polynomials
 from pinnsweep.diagnosis.spline.space import Blocks, LocalBasis, Splines
 from pinnsweep.models.fields import PhysicalFields, PointValues, coordinate_columns
 from pinnsweep.models.model import Model
@@ -15,9 +16,11 @@ from pinnsweep.models.streams import close_streams
 from pinnsweep.problems.outline import Outline
 from pinnsweep.problems.terms import Derivative
 from pinnsweep.settings import Config, constants_of
+from pinnsweep.symbolic.expression import Expr
 from pinnsweep.symbolic.program import apply_to_arrays
 
 Values = Mapping[Derivative, np.ndarray]
+Space = Splines | Polynomials
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class Solution:
     outline: Outline
     config: Config  # of which only the constants, `constraints` and `unknowns` count
     network: Model | None
-    splines: Mapping[str, Splines]  # by region
+    splines: Mapping[str, Any]  # by region: a `Space`, all of one kind
     coefficients: Mapping[str, np.ndarray]  # by region: [its fields, splines]
     unknowns: np.ndarray  # on their unbounded scales, unless they are fixed
 
@@ -41,15 +44,15 @@ class Solution:
     @property
     def unknown_values(self) -> dict[str, float]:
         def read(known: PointValues) -> list[Any]:
-            return list(map(PhysicalFields(self.outline, self.unscaled, [], known).unknown, self.outline.unknowns))
+            return list(map(PhysicalFields(self.outline, self.unscaled, [], known).unknown, self.outline.trained))
 
-        return dict(zip(self.outline.unknowns, map(float, self.apply(read, {}, {}))))
+        return dict(zip(self.outline.trained, map(float, self.apply(read, {}, {}))))
 
     @functools.cached_property
     def unscaled(self) -> Config:
         return {**self.config, "scaling": "none"}
 
-    def on(self, splines: Mapping[str, Splines]) -> "Solution":
+    def on(self, splines: Mapping[str, Any]) -> "Solution":
         """The same fields, on finer cells."""
         finer = {name: own.taking_over(self.splines[name], self.coefficients[name]) for name, own in splines.items()}
         return replace(self, splines=splines, coefficients=finer)
@@ -78,7 +81,9 @@ class Solution:
             return dict.fromkeys(keys, np.zeros(sides[0].shape[1]))
         return self.network.derivatives(keys, regions, sides, transformed=False)
 
-    def with_splines(self, network_values: Values, regions: Sequence[str], bases: Sequence[LocalBasis]) -> Values:
+    def with_splines(
+        self, network_values: Values, regions: Sequence[str], bases: Sequence[LocalBasis | PolynomialBasis]
+    ) -> Values:
         def own(side: int, field: str) -> np.ndarray:
             return self.coefficients[regions[side]][self.fields_of(regions[side]).index(field)]
 
@@ -91,7 +96,7 @@ class Solution:
         self, keys: Iterable[Derivative], regions: Sequence[str], sides: Sequence[Blocks], transformed: bool = True
     ) -> Values:
         wanted, points = sorted(keys), [each.points for each in sides]
-        bases = [LocalBasis(self.splines[region], blocks) for region, blocks in zip(regions, sides)]
+        bases = [self.splines[region].basis(blocks) for region, blocks in zip(regions, sides)]
         raw = self.with_splines(self.network_values(self.raw_keys(wanted, regions), regions, points), regions, bases)
         if not transformed:
             return {key: raw[key] for key in wanted}
@@ -108,6 +113,12 @@ class Solution:
         values = self.derivatives(keys, [region], [blocks], transformed)
         return {key[1]: values[key] for key in keys}
 
+    def function(self, name: str, points: np.ndarray) -> np.ndarray:
+        """An unknown function's values."""
+        function, values = self.outline.functions[name], dict(zip(self.outline.trained, self.unknowns))
+        waves = function.waves_at(dict(zip(self.outline.domain, points)))
+        return function.of_sums([values[each] for each in function.coefficients] @ waves)
+
     def apply(
         self, function: Callable[[PointValues], Sequence[Any]], raw: Values, columns: Mapping, unknowns: Any = None
     ) -> list[np.ndarray]:
@@ -117,14 +128,15 @@ class Solution:
         for region in outline.regions:
             numbers |= {Affine("w", name, region): 1.0 for name in outline.fields}
             numbers |= {Affine("b", name, region): 0.0 for name in outline.fields}
-        for name, value in zip(outline.unknowns, self.unknowns if unknowns is None else unknowns):
+        for name, value in zip(outline.trained, self.unknowns if unknowns is None else unknowns):
             numbers |= {Pace("start", name): value, Pace("rate", name): 0.0}
 
         def on_tensors(wrap: Callable[[Any], Any]) -> Sequence[Any]:
             outputs: list[list[dict]] = [[{} for _ in outline.fields] for _ in range(2)]
             for (side, field, orders), values in raw.items():
                 outputs[side][outline.fields.index(field)][orders] = wrap(values)
-            fixed = {key: wrap(np.broadcast_to(each, shape)) for key, each in numbers.items()}
-            return function(PointValues(outputs, [0.0] * len(outline.unknowns), fixed))
+            is_traced = isinstance(wrap(0.0), Expr)  # a formula broadcasts by itself, and only as far as it must
+            fixed = {key: wrap(each if is_traced else np.broadcast_to(each, shape)) for key, each in numbers.items()}
+            return function(PointValues(outputs, [0.0] * len(outline.trained), fixed))
 
         return [np.broadcast_to(each, shape) for each in apply_to_arrays(on_tensors)]

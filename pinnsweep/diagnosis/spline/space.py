@@ -52,6 +52,9 @@ class Blocks:
         )
         return np.array([np.broadcast_to(each, self.shape).ravel() for each in spread])
 
+    def only(self, kept: np.ndarray) -> "Blocks":
+        return Blocks([each[kept] for each in self.positions], self.shares[kept] / self.shares[kept].sum())
+
     def shifted(self, shift: Sequence[float]) -> "Blocks":
         return Blocks([each + step for each, step in zip(self.positions, shift)], self.shares) if shift else self
 
@@ -72,6 +75,19 @@ class Splines:
     @property
     def cells(self) -> int:
         return math.prod(len(ends) - 1 for ends in self.breaks)
+
+    @property
+    def constant(self) -> np.ndarray:
+        """The coefficients of 1."""
+        return np.ones(self.size)
+
+    @property
+    def wavenumbers(self) -> np.ndarray:
+        """Of a single spline, along each axis."""
+        return np.array([2 * len(ends) / np.ptp(ends) for ends in self.breaks])
+
+    def basis(self, blocks: Blocks) -> "LocalBasis":
+        return LocalBasis(self, blocks)
 
     def cell_of(self, axis: int, positions: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.breaks[axis][1:-1], positions)
@@ -110,13 +126,14 @@ class LocalBasis:
             own = first + (np.arange(degree + 1) - first) % (degree + 1)
             self.indices = (self.indices[:, :, None] * count + own[:, None]).reshape(len(own), -1)
 
-    def table(self, orders: Stream) -> np.ndarray:
-        """Each spline's derivative: [blocks, points, splines]."""
+    def add_to(self, rows: np.ndarray, factors: np.ndarray, orders: Stream) -> None:
+        """To rows [blocks, components, points, splines]: each spline's derivative, times each point's factor."""
         table, *others = (self._factor(*each) for each in enumerate(orders))
         for factor in others:
             table = table[:, :, None, :, None] * factor[:, None, :, None]
             table = table.reshape(len(table), math.prod(table.shape[1:3]), -1)
-        return table
+        for component in np.flatnonzero(factors.any((1, 2))):
+            rows[:, component] += factors[component, ..., None] * table
 
     def values(self, coefficients: np.ndarray, orders: Stream) -> np.ndarray:
         """The derivative of one function, at every point."""

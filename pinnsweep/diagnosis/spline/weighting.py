@@ -1,6 +1,7 @@
 """How much each residual counts. Only the equations themselves decide: no run's weights, and no pilot's scales."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,36 +13,51 @@ _BALANCING_ROUNDS = 8
 _DATA_SHARE = 0.1  # of the equations' weight, for an error that is smooth
 
 
-def row_weights(
-    solution: Solution, parts: Sequence[Collocation], slopes: Sequence[Slopes], sizes: Mapping[str, float], trust: float
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """For each part, [components, points]; and for each field, the size of the spline that they are measured by.
+class Weighting(NamedTuple):
+    rows: list[np.ndarray]  # for each part: [components, points]
+    units: np.ndarray  # for each field: the size of the spline that they are measured by
+    noise: Mapping[str, float]  # that each observed quantity is taken to have
+    weighted_noise: float = 1.0  # the same for all of them
 
-    A residual is divided by how far a single spline moves it, which removes its units. `trust` multiplies the
-    weights of observations.
+
+def row_weights(
+    solution: Solution,
+    parts: Sequence[Collocation],
+    slopes: Sequence[Slopes],
+    sizes: Mapping[str, float],
+    trust: float,
+    noise: Mapping[str, float],
+) -> Weighting:
+    """A residual is divided by how far a single spline moves it, which removes its units.
+
+    `trust` multiplies the weights of observations. Where their `noise` is not given, their misfit stands for it.
     """
     fine = [_responses(solution, *each, by_cell=True) for each in zip(parts, slopes)]
     squared_sizes = _balanced(fine, np.array([sizes[name] for name in solution.outline.fields]) ** 2)
     weights = []
-    units = [each.unit(at) for each, at in zip(solution.outline.unknowns.values(), solution.unknowns)]
+    units = [each.unit(at) for each, at in zip(solution.outline.trained.values(), solution.unknowns)]
     for part, responses, own in zip(parts, fine, slopes):
         squares, shares = np.tensordot(squared_sizes, responses, 1), part.blocks.shares.ravel()
         by_unknowns = sum((slope * unit) ** 2 for slope, unit in zip(own.in_unknowns, units))
         squares = np.where(squares.any(1, keepdims=True), squares, by_unknowns)  # a residual may read no field
         squares += 0.1 * np.median(squares, axis=1, keepdims=True) + 1e-6 * squares.mean(1, keepdims=True)
         weights.append(np.sqrt(shares * len(shares) / np.where(squares > 0, squares, np.inf)))
-    if any(part.group.first.rows for part in parts):
-        smooth = [np.tensordot(squared_sizes, _responses(solution, *each, False), 1) for each in zip(parts, slopes)]
-        _weigh_observations(weights, parts, slopes, smooth, trust)
-    return weights, np.sqrt(squared_sizes)
+    if not any(part.group.first.rows for part in parts):
+        return Weighting(weights, np.sqrt(squared_sizes), {})
+    smooth = [np.tensordot(squared_sizes, _responses(solution, *each, False), 1) for each in zip(parts, slopes)]
+    return Weighting(
+        weights, np.sqrt(squared_sizes), *_weigh_observations(weights, parts, slopes, smooth, trust, noise)
+    )
 
 
 def _responses(solution: Solution, part: Collocation, slopes: Slopes, by_cell: bool) -> np.ndarray:
     """[fields, components, points]: the squared change that a unit bump makes, a cell wide or a region wide."""
     responses = np.zeros((len(solution.outline.fields), *slopes.residuals.shape))
     for (side, field, orders), slope in slopes.in_fields.items():
-        breaks = solution.splines[part.regions[side]].breaks
-        wavenumbers = [(2 * len(ends) if by_cell else np.pi) / np.ptp(ends) for ends in breaks]
+        region = part.regions[side]
+        wavenumbers = (
+            solution.splines[region].wavenumbers if by_cell else np.pi / solution.outline.regions[region].extents
+        )
         responses[solution.outline.fields.index(field)] += (slope * np.prod(np.power(wavenumbers, orders))) ** 2
     return responses
 
@@ -63,14 +79,21 @@ def _weigh_observations(
     slopes: Sequence[Slopes],
     smooth: Sequence[np.ndarray],
     trust: float,
-) -> None:
+    given: Mapping[str, float],
+) -> tuple[dict[str, float], float]:
     """Each by its precision, and all so lightly that they settle only what the equations leave open."""
     equations = [index for index, part in enumerate(parts) if part.group.first.kind == "equation"]
     measured = [index for index, part in enumerate(parts) if part.group.first.rows]
     say = sum((weights[index] ** 2 * smooth[index]).sum() for index in equations)
+    assumed: dict[str, float] = {}
     for index in measured:
-        noise = (slopes[index].residuals ** 2 + FINEST_NOISE**2 * smooth[index]).mean(1, keepdims=True)
-        weights[index] = np.ones_like(weights[index]) / np.sqrt(np.where(noise > 0, noise, np.inf))
+        names = [term.quantity for term in parts[index].group.terms]
+        misfits = np.sqrt((slopes[index].residuals ** 2 + FINEST_NOISE**2 * smooth[index]).mean(1))
+        noise = np.array(list(map(given.get, names, misfits)))
+        weights[index] = np.ones_like(weights[index]) / np.where(noise > 0, noise, np.inf)[:, None]
+        assumed |= dict(zip(names, noise.tolist()))
     own = sum((weights[index] ** 2 * smooth[index]).sum() for index in measured)
+    factor = float(trust * _DATA_SHARE * np.sqrt(say / (own or 1.0)))
     for index in measured:
-        weights[index] *= trust * _DATA_SHARE * np.sqrt(say / (own or 1.0))
+        weights[index] *= factor
+    return assumed, factor

@@ -24,7 +24,7 @@ PLAN = np.dtype(
         for name in (
             "tiles", "sides", "point_blocks", "row_blocks", "hidden_blocks", "stride",
             "columns", "draw_bytes", "tile_bytes", "scalars", "scalar_bytes", "result_bytes",
-            "gradient_bytes",
+            "gradient_bytes", "integrand",
             "embed", "residuals", "cotangents", "spare", "other_spare",
         )
     ]
@@ -46,6 +46,8 @@ LAYER = np.dtype(
         )
     ]
 )
+# One row per point of an integral: where its residual is, and where among its batch's columns its seed goes.
+POOLED = np.dtype([*((name, np.int64) for name in ("batch", "total", "result", "seed")), ("weight", np.float64)])
 
 _inlined = numba.njit(inline="always")
 
@@ -74,6 +76,14 @@ def _call(_: Any, address: Any, arguments: Any) -> Any:
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), values + [I64(0)] * (ARGUMENTS - len(values)))
 
     return numba.void(address, arguments), generate
+
+
+@intrinsic
+def _pointer(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], cgutils.voidptr_t)
+
+    return numba.types.voidptr(numba.int64), generate
 
 
 @intrinsic
@@ -150,13 +160,38 @@ def visit_tiles(
 
 
 @_compiled
-def train(plans: Any, layers: Any, draws: Any, runs: Any, states: Any, gradient: int, table: Any, update: Any) -> None:
+def seed_integrals(plans: Any, layers: Any, draws: Any, run: int, weights: int, integrals: Any) -> None:
+    """Totals each integral, and leaves the loss's slope in each of its points where the backward pass reads it."""
+    points, gains, is_single = integrals
+    for batch in range(len(plans)):
+        if plans[batch].integrand:
+            visit_tiles(plans, layers, draws, batch, run, weights, plans[batch].integrand, batch < 0)
+    totals = np.zeros(gains.shape[1])
+    for point in points:
+        at = _pointer(point.result)
+        value = numba.carray(at, 1, np.float32)[0] if is_single else numba.carray(at, 1, np.float64)[0]
+        totals[point.total] += point.weight * value
+    for point in points:
+        plan, seed = plans[point.batch], gains[run, point.total] * totals[point.total] * point.weight
+        at = _pointer(plan.columns + draws[point.batch, run] * plan.draw_bytes + point.seed)
+        if is_single:
+            numba.carray(at, 1, np.float32)[0] = seed
+        else:
+            numba.carray(at, 1, np.float64)[0] = seed
+
+
+@_compiled
+def train(
+    plans: Any, layers: Any, draws: Any, runs: Any, states: Any, gradient: int, table: Any, update: Any, integrals: Any
+) -> None:
     """`states` holds the address of each run's weights, which the optimiser's named arrays follow."""
     coefficients, steps, step_bytes = table
     routine, blocks, row_bytes = update
     mode = _swap_float_mode(-1, _FLUSH_SUBNORMALS)
     for run in runs:
         for step in range(run * steps, (run + 1) * steps):
+            if len(integrals[0]):
+                seed_integrals(plans, layers, draws, run, states[run], integrals)
             for batch in range(len(plans)):
                 visit_tiles(plans, layers, draws, batch, run, states[run], gradient, batch >= 0)
             _call(routine, (blocks, row_bytes, states[run], gradient, coefficients + step * step_bytes))

@@ -12,6 +12,7 @@ from pinnsweep.executors.numba import kernels
 from pinnsweep.executors.numba.jacobian import TiledJacobian
 from pinnsweep.executors.numba.machine import Routine, Vectors, host_vectors
 from pinnsweep.executors.numba.pointwise import Lane, Scalar, pointwise
+from pinnsweep.executors.numba.pooling import pooling_tables
 from pinnsweep.executors.numba.tiles import TiledBatch, aligned_zeros
 from pinnsweep.models.base import Network
 from pinnsweep.models.mlp import Mlp
@@ -57,12 +58,16 @@ class NumbaExecutor(Executor):
             self._state[:, row, : network.size] = values
         self._addresses = self._state.ctypes.data + np.arange(len(self._state)) * self._state[0].nbytes
         self._gradient = aligned_zeros(self._state.shape[2:], vectors.dtype)
+        self._lay_out_integrals()
+
+    def _lay_out_integrals(self) -> None:
+        self._pooling = *pooling_tables(self, self._tiled, len(self._state)), self._vectors.dtype == np.float32
 
     def _visit(self, batch: int, run: int, result: np.ndarray, training: bool) -> None:
         tables = self._plans, self._layers, self._draws
         kernels.visit_tiles(*tables, batch, run, self._addresses[run], result.ctypes.data, training)
 
-    def residuals(self, batch: int) -> np.ndarray:
+    def _pointwise(self, batch: int) -> np.ndarray:
         result, runs = self._tiled[batch].result, []
         for run in range(len(self._state)):
             self._visit(batch, run, result, False)
@@ -80,10 +85,13 @@ class NumbaExecutor(Executor):
     def gradient(self) -> np.ndarray:
         gradient = np.zeros((len(self._state), self.network.size), self._vectors.dtype)
         for run, batch in np.ndindex(len(gradient), self.trained):
+            if not batch and self.trained_integrals:
+                tables = self._plans[: self.trained], self._layers, self._draws
+                kernels.seed_integrals(*tables, run, self._addresses[run], self._pooling)
             self._visit(batch, run, gradient[run], True)
         return gradient
 
-    def jacobian(self, batch: int) -> Jacobian:
+    def _jacobian(self, batch: int) -> Jacobian:
         if batch not in self._jacobians:
             self._jacobians[batch] = TiledJacobian(
                 self._mlp, self.batches[batch], self._vectors, self._positions(batch)
@@ -104,6 +112,7 @@ class NumbaExecutor(Executor):
             self._gradient.ctypes.data,
             (by_run.ctypes.data, by_run.shape[1], by_run[0, 0].nbytes),
             (update.address, self._blocks, self._gradient.nbytes),
+            self._pooling,
         )
 
     def load(self, weights: np.ndarray) -> None:
@@ -119,5 +128,7 @@ class NumbaExecutor(Executor):
         if has_new_points or has_new_scalars:
             self._tiled[index].take(batch, has_new_points, has_new_scalars)
             self._plans[index] = self._tiled[index].plan
+        if batch.pooling and has_new_scalars:
+            self._lay_out_integrals()
         if index in self._jacobians:
             self._jacobians[index].take(batch)

@@ -59,6 +59,13 @@ class TiledBatch:
             self._scalars = self._traced.scalars(batch, vectors.dtype)
             self.plan["scalars"], self.plan["scalar_bytes"] = self._scalars.ctypes.data, self._scalars[0].nbytes
 
+    def places_of_points(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each point of an integral: the address of its residual, and the offset of its seed in a draw."""
+        cells, lanes = np.divmod(np.arange(self._batch.points), self._vectors.lanes)
+        _, by_cell, by_column, by_lane = self._columns.strides
+        seeds = cells * by_cell + self._traced.first_column * by_column + lanes * by_lane
+        return self.result.ctypes.data + cells * self.result.strides[0] + lanes * by_lane, seeds
+
     def _trace(self, batch: Batch) -> TracedResiduals:
         return trace_residuals(batch, self._network)
 
@@ -94,6 +101,7 @@ class TiledBatch:
             "hidden_blocks": self._point_blocks * width,
             "stride": self._cells * self._streams * vectors.bytes,
             "result_bytes": self.result[: self._cells].nbytes,
+            "integrand": self.result.ctypes.data if self._batch.pooling else 0,
             "spare": self._own(self._tile(width)),
             "other_spare": self._own(self._tile(width)),
         } | self._routines()

@@ -55,15 +55,15 @@ def _start(offsets: tl.tensor, layer: tl.tensor) -> tl.tensor:
 @triton.jit
 def _first_layer(matrix: tl.tensor, inputs: tl.tensor, padded_points: tl.tensor, shape: tl.constexpr) -> tl.tuple:
     feature = tl.arange(0, shape.padded)[:, None]
-    row, live = matrix + feature * 4, feature < shape.width  # at most four inputs, padded to four
+    row, live = matrix + feature * shape.padded_inputs, feature < shape.width
     zero = tl.zeros((shape.padded, shape.tile), tl.float32)
-    value = zero + tl.load(matrix + shape.width * 4 + feature, live, 0.0)
+    value = zero + tl.load(matrix + shape.width * shape.padded_inputs + feature, live, 0.0)
     for axis in tl.static_range(shape.inputs):
         value += tl.load(row + axis, live, 0.0) * tl.load(inputs + axis * padded_points)[None, :]
     z = (value,)
     for s in tl.static_range(1, shape.streams):
         if s <= shape.slopes:
-            z += (zero + tl.load(row + shape.axes // 4 ** (s - 1) % 4, live, 0.0),)
+            z += (zero + tl.load(row + shape.axes // 16 ** (s - 1) % 16, live, 0.0),)
         else:
             z += (zero,)
     return z
@@ -196,13 +196,15 @@ def _backward(
         transposed = tl.trans(tl.load(weights + start + cells, square, 0.0))
         d = _pulled(before, _products(transposed, d, shape), layer - 1, PULL, PULL_FIRST, shape)
         layer -= 1
-    first = gradient + tl.load(offsets) + feature * 4
-    tl.atomic_add(gradient + tl.load(offsets) + shape.width * 4 + feature, tl.sum(d[0], 1), live, sem="relaxed")
+    first = gradient + tl.load(offsets) + feature * shape.padded_inputs
+    tl.atomic_add(
+        gradient + tl.load(offsets) + shape.width * shape.padded_inputs + feature, tl.sum(d[0], 1), live, sem="relaxed"
+    )
     for axis in tl.static_range(shape.inputs):
         coordinate = tl.load(inputs + axis * padded_points)[None, :]
         tl.atomic_add(first + axis, tl.sum(d[0] * coordinate, 1), live, sem="relaxed")
     for s in tl.static_range(1, shape.slopes + 1):
-        tl.atomic_add(first + shape.axes // 4 ** (s - 1) % 4, tl.sum(d[s], 1), live, sem="relaxed")
+        tl.atomic_add(first + shape.axes // 16 ** (s - 1) % 16, tl.sum(d[s], 1), live, sem="relaxed")
 
 
 @triton.jit(do_not_specialize=["layers", "tiles", "size"])

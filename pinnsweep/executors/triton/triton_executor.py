@@ -34,6 +34,7 @@ class Shape:
     """All that the kernel knows at compile time. The depth is not among it."""
 
     inputs: int
+    padded_inputs: int
     outputs: int
     width: int
     padded: int  # the width of a block
@@ -41,7 +42,7 @@ class Shape:
     unknowns: int
     streams: int
     slopes: int  # the first derivatives, which follow the value
-    axes: int  # their coordinates, as digits in base 4
+    axes: int  # their coordinates, as digits in base 16
     sides: int
     tile: int
     kept: int  # numbers kept per layer
@@ -105,17 +106,23 @@ class Launcher:
 
     def take(self, batch: Batch, has_new_points: bool, has_new_scalars: bool) -> None:
         single = np.dtype(np.float32)
-        self.tables.put("draw", batch.draw.astype(np.int64))
-        if has_new_points:
+        self.tables.put("draw", np.arange(len(batch.draw)) if batch.pooling else batch.draw.astype(np.int64))
+        if batch.pooling:  # each run has its own seeds, and so its own columns
+            self.tables.put("columns", self._traced.columns(batch, self.padded_points, single)[batch.draw])
+        elif has_new_points:
             self.tables.put("columns", self._traced.columns(batch, self.padded_points, single))
         if has_new_scalars:  # padded, since an empty tensor has no address
             self.tables.put("scalars", np.pad(self._traced.scalars(batch, single), [(0, 0), (0, 1)]))
+
+    def seed(self, seeds: torch.Tensor) -> None:
+        self.tables["columns"][:, self._traced.first_column, : self._batch.points] = seeds
 
     def _arguments(self, weights: Any, result: Any, stash: Any, training: bool) -> tuple[Any, ...]:
         network, batch, traced = self._network, self._batch, self._traced
         axes = [stream.index(1) for stream in batch.streams if sum(stream) == 1]
         shape = Shape(
             inputs=network.inputs,
+            padded_inputs=aligned(network.inputs),
             outputs=network.outputs,
             width=network.width,
             padded=self._padded,
@@ -123,7 +130,7 @@ class Launcher:
             unknowns=network.unknowns,
             streams=len(batch.streams),
             slopes=len(axes),
-            axes=sum(axis * 4**digit for digit, axis in enumerate(axes)),
+            axes=sum(axis * 16**digit for digit, axis in enumerate(axes)),
             sides=len(batch.regions),
             tile=self._tile,
             kept=self._kept,
@@ -222,6 +229,8 @@ class TritonExecutor(TensorExecutor):
 
     def _gradient(self) -> torch.Tensor:
         gradient = torch.zeros_like(self.weights)
+        for index, seeds in self._seeds():
+            self._launchers[index].seed(seeds)
         for launcher in self._trained:
             launcher.launch(self.weights, gradient, self._stash, True)
         return gradient

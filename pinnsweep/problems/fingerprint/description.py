@@ -21,9 +21,8 @@ from pinnsweep.problems.fingerprint.syntax import module_text, problem_text
 from pinnsweep.problems.fingerprint.watching import files_read
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.loading import LoadedProblem
-from pinnsweep.problems.scope import exact_values
-from pinnsweep.problems.terms import Term, scopes_of
-from pinnsweep.symbolic.expression import symbol
+from pinnsweep.problems.numpy_scope import exact_values
+from pinnsweep.problems.terms import traced
 from pinnsweep.symbolic.program import Program
 
 _POINTS, _POINTS_IN_VOLUME = 1024, 4096
@@ -79,7 +78,7 @@ class Describer:
             for region in problem.regions
             if name in formulation.outline.quantities[region]
         ]
-        self._programs = {term: _traced(formulation, term) for term in (*formulation.terms, *scored)}
+        self._programs = {term: traced(formulation.problem, term) for term in (*formulation.terms, *scored)}
         self._stated = Reach(self._statement(), folders[0])
         # Each number of a short list counts by itself: a Poisson's ratio may stand beside a Young's modulus.
         held = [part for each in self._reach.numbers for part in (each.ravel() if each.size <= _SHORT else [each])]
@@ -144,14 +143,14 @@ class Describer:
             [program and _steps(program) for program in self._programs.values()],
             [(field, _steps(outline.transforms[field])) for field in sorted(outline.transforms)],
             [samples and [samples.points, samples.values] for samples in (evidence.observations, evidence.reference)],
-            [evidence.is_synthetic, sorted(evidence.truth.items())],
+            [evidence.is_synthetic, sorted(evidence.truth.items()), *sorted(evidence.sigma.items())],
         ]
 
     def _computed(self, case: Case) -> Iterator[np.ndarray]:
         formulation, problem = self._formulation, self._formulation.problem
         for term, program in self._programs.items():
             points = formulation.fixed_points(term, term.count(_POINTS_IN_VOLUME, _POINTS))
-            columns = formulation.columns(term, points, case)
+            columns = formulation.columns(term, points, case, with_slopes=False)  # differences magnify rounding
             yield from (row for column, row in columns.items() if column.name not in problem.domain)
             if program is None:
                 sizes, keys = np.array(_TRIAL_SIZES)[:, None], sorted(term.needs.derivatives)
@@ -171,16 +170,6 @@ def _unused_observables(formulation: Formulation) -> set[str]:
     """One that is only predicted can be added to a trained problem. A transform's own are in its program."""
     needs = [*(term.needs for term in formulation.terms), *map(formulation.needs_of.__getitem__, formulation.scored)]
     return set(formulation.problem.observables).difference(*(each.observables for each in needs))
-
-
-def _traced(formulation: Formulation, term: Term) -> Program | None:
-    def read(*key: Any) -> Any:
-        return symbol(key)
-
-    try:
-        return Program.of(term.residuals(scopes_of(formulation.problem, len(term.regions), read, read)))
-    except Exception:  # analysing it has already refused what is wrong with it
-        return None
 
 
 def _steps(program: Program) -> list[Any]:

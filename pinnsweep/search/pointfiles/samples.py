@@ -10,7 +10,7 @@ import pandas as pd
 
 from pinnsweep.errors import InputError, located
 from pinnsweep.geometry.base import Interval
-from pinnsweep.geometry.box import Box
+from pinnsweep.geometry.cuboid import Cuboid
 from pinnsweep.problems.evidence import Samples
 from pinnsweep.search.pointfiles.cells import UNCALCULATED, file_cells, table_cells
 from pinnsweep.search.pointfiles.headers import Header, require_plain_si
@@ -96,7 +96,7 @@ def _require_one_decimal_mark(cells: pd.Series, delimiter: str) -> None:
 
 
 def _require_inside(name: str, values: np.ndarray, extent: Interval, rows: pd.Index) -> None:
-    if not (is_inside := Box((extent,)).contains(values[None])).all():
+    if not (is_inside := Cuboid((extent,)).contains(values[None])).all():
         index = is_inside.argmin()
         if np.isnan(values[index]):
             raise InputError(f"row {rows[index]}: the coordinate '{name}' is empty")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pinnsweep.errors import InputError
-from pinnsweep.geometry.domain import parse_interval
+from pinnsweep.geometry.base import parse_interval
 from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.search import section
 from pinnsweep.search.evolution import GeneticAlgorithm
@@ -40,6 +40,8 @@ class Genetic(Stage):
         formulation = self.context.formulation
         if not formulation.outline.unknowns or not formulation.evidence.observations:
             raise InputError("genetic needs a problem with unknowns, and `observations`")
+        if formulation.outline.functions:
+            raise InputError("genetic searches numbers, and this problem has an unknown function")
         if "space" in fields:
             self.read_space(fields)
         if others := self.space.keys() - self.case_space():

@@ -1,0 +1,3 @@
+name: obstacle
+description: Steady flow past a cylinder.
+problem: obstacle
