@@ -107,13 +107,24 @@ SHAPES = {
 
 def unscaled_trainer(formulation, device):
     """No timing depends on the scales, so no pilot is run."""
-    trainer, outline, terms = Trainer(formulation, device), formulation.outline, [*formulation.terms, *formulation.priors]
+    trainer, outline, terms = (
+        Trainer(formulation, device),
+        formulation.outline,
+        [*formulation.terms, *formulation.priors],
+    )
     fields = {f"{name}.{region}": (1.0, 0.0) for name in outline.fields for region in outline.regions}
     scales = {term.label: [1.0] * len(term.needs.components) for term in terms}
-    scaling = Scaling(fields, fields, scales, dict.fromkeys(outline.trained, 0.0), paces=dict.fromkeys(outline.trained, 0.1))
+    scaling = Scaling(
+        fields, fields, scales, dict.fromkeys(outline.trained, 0.0), paces=dict.fromkeys(outline.trained, 0.1)
+    )
     trainer.maker = BatchMaker(formulation, lambda case: scaling)
     return trainer
 
 
 def find(name):
-    return {"unholed": replace(SHAPES["holed-plate"], problem="unholed"), "paper": PAPER, "paper-tpm": replace(PAPER, problem="tpm"), **SHAPES}[name]
+    return {
+        "unholed": replace(SHAPES["holed-plate"], problem="unholed"),
+        "paper": PAPER,
+        "paper-tpm": replace(PAPER, problem="tpm"),
+        **SHAPES,
+    }[name]

@@ -105,7 +105,9 @@ def curved(options):
     """A step on a plate with a hole, and on the full square with as many points. The best of five turns each."""
     header("holed µs", "square µs", "ratio")
     on_cpu, names = options.device == "cpu", ("holed-plate", "unholed")
-    turns = [[in_child("benchmarks.ours.rate", on_cpu, name=name, device=options.device) for name in names] for _ in range(5)]
+    turns = [
+        [in_child("benchmarks.ours.rate", on_cpu, name=name, device=options.device) for name in names] for _ in range(5)
+    ]
     holed, square = (min(each["seconds"] for each in own) for own in zip(*turns))
     row(micro(holed), micro(square), f"{holed / square:.2f}")
 

@@ -168,8 +168,12 @@ _DECLARED = (
         bounds=_POSITIVE,
     ),
     Setting(
-        "points_<term>", int, None, "Its points in each region: 1,000 in a volume and 100 on faces, or beyond boxes of up to four coordinates, at "
-        "least 50 for each piece.", bounds=(1, 10**7)
+        "points_<term>",
+        int,
+        None,
+        "Its points in each region: 1,000 in a volume and 100 on faces, or beyond boxes of up to four coordinates, at "
+        "least 50 for each piece.",
+        bounds=(1, 10**7),
     ),
     _choice(
         "sampling",

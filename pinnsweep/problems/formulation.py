@@ -196,9 +196,7 @@ class Formulation:
         asked += [(key[0], region) for each in programs for key in each.inputs for region in self.problem.regions]
         used = {(qualified(*pair, unknowns) or "").partition("#")[0] for pair in asked}
         if unused := {*self.problem.unknowns, *self.problem.functions} - used:
-            raise InputError(
-                f"no equation, condition or observation depends on the unknown '{min(unused)}'"
-            )
+            raise InputError(f"no equation, condition or observation depends on the unknown '{min(unused)}'")
 
     def _data_terms(self) -> Iterator[Term]:
         if not (observations := self.evidence.observations):

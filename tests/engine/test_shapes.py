@@ -18,7 +18,9 @@ def random_primitive(generator):
     kind, (x, y) = generator.integers(3), generator.uniform(-0.5, 0.5, 2)
     if kind == 0:
         (left, bottom), (width, height) = generator.integers(-4, 1, 2) / 4, generator.integers(2, 6, 2) / 4
-        return Box(x=(left, left + width), y=(bottom, bottom + height)), shapely.box(left, bottom, left + width, bottom + height)
+        return Box(x=(left, left + width), y=(bottom, bottom + height)), shapely.box(
+            left, bottom, left + width, bottom + height
+        )
     if kind == 1:
         radius = generator.uniform(0.2, 0.8)
         return Ball(x=x, y=y, radius=radius), shapely.Point(x, y).buffer(radius, quad_segs=512)
@@ -57,7 +59,10 @@ def test_a_random_shape_agrees_with_shapely(seed):
     cells = shapely.box(edges[:-1, None], edges[:-1], edges[1:, None], edges[1:])
     expected, counts = shapely.area(cells & theirs).ravel(), np.histogram2d(*points, [edges, edges])[0].ravel()
     is_tested = expected > 1e-3 * theirs.area
-    assert chisquare(counts[is_tested], expected[is_tested] / expected[is_tested].sum() * counts[is_tested].sum())[1] > 1e-4
+    assert (
+        chisquare(counts[is_tested], expected[is_tested] / expected[is_tested].sum() * counts[is_tested].sum())[1]
+        > 1e-4
+    )
 
     flux = 0  # of (x³, x y), whose divergence is 3 x² + x
     for piece in pieces:
@@ -73,7 +78,9 @@ def test_a_thin_shell_is_filled_evenly(dimensions, thickness):
     centre = {f"x{axis}": 0 for axis in range(dimensions)}
     layout = Layout(Ball(**centre, radius=1) - Ball(**centre, radius=1 - thickness), {})
     share = 1 - (1 - thickness) ** dimensions
-    assert layout.whole.measure == pytest.approx(share * math.pi ** (dimensions / 2) / math.gamma(1 + dimensions / 2), rel=0.03)
+    assert layout.whole.measure == pytest.approx(
+        share * math.pi ** (dimensions / 2) / math.gamma(1 + dimensions / 2), rel=0.03
+    )
     points = layout.whole.sample(np.random.default_rng(0).random((20_000, dimensions)))
     depths = (1 - np.linalg.norm(points, axis=0)) / thickness
     np.testing.assert_allclose(np.quantile(depths, [0, 0.25, 0.75, 1]), [0, 0.25, 0.75, 1], atol=0.02)

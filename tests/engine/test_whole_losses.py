@@ -31,7 +31,9 @@ def set_up(problem, **settings):
     outline, terms = formulation.outline, [*formulation.terms, *formulation.priors]
     fields = {f"{name}.{region}": (1.0, 0.0) for name in outline.fields for region in outline.regions}
     scales = {term.label: [1.0] * len(term.needs.components) for term in terms}
-    scaling = Scaling(fields, fields, scales, dict.fromkeys(outline.trained, 0.0), paces=dict.fromkeys(outline.trained, 1.0))
+    scaling = Scaling(
+        fields, fields, scales, dict.fromkeys(outline.trained, 0.0), paces=dict.fromkeys(outline.trained, 1.0)
+    )
     config = formulation.catalog.defaults() | {"layers": 2, "width": 5} | settings
     points = TrainingPoints(BatchMaker(formulation, lambda _: scaling), [Run("", config, seed) for seed in range(2)])
     network = network_for(outline, config)
@@ -157,7 +159,10 @@ def test_an_integrals_jacobian_is_autograds(name, two_regions):
     network, batches, weights, totals = two_regions
     first = [
         dataclasses.replace(
-            each, draw=each.draw[:1], weights=each.weights[:1], scalars={key: own[:1] for key, own in each.scalars.items()}
+            each,
+            draw=each.draw[:1],
+            weights=each.weights[:1],
+            scalars={key: own[:1] for key, own in each.scalars.items()},
         )
         for each in batches
     ]

@@ -111,7 +111,13 @@ def test_d_differentiates_fields_observables_coordinates_and_data_at_any_depth()
 
     @problem.equation
     def nested(u, q, q_xy, k_y, x, y, c):
-        return {"named": q_xy, "called": d(d(q, x), "y"), "data": k_y, "mixed": d(c * torch.atan(u * x), y, y), "flat": d(c, x)}
+        return {
+            "named": q_xy,
+            "called": d(d(q, x), "y"),
+            "data": k_y,
+            "mixed": d(c * torch.atan(u * x), y, y),
+            "flat": d(c, x),
+        }
 
     points, found = residuals(problem, "nested", wave)
     at = torch.tensor(points, requires_grad=True)
@@ -197,7 +203,22 @@ def test_a_change_of_shape_or_of_sigma_retrains():
         problem = on_plate(Box(x=(0, 1), y=(0, 1)) - Ball(x=0, y=0, radius=radius, name="hole"))
         problem.condition(on=on)(value)
         table = {"x": [1.0], "y": [1.0], "u": [0.0]}
-        return load_sweep({"problem": problem, "observations": {"file": table, "sigma": sigma} if sigma else table}).record().fingerprint
+        return (
+            load_sweep({"problem": problem, "observations": {"file": table, "sigma": sigma} if sigma else table})
+            .record()
+            .fingerprint
+        )
 
     assert fingerprint() == fingerprint()
-    assert len({fingerprint(), fingerprint(0.51), fingerprint(sigma=1), fingerprint(sigma={"u": 2}), fingerprint(on="boundary")}) == 5
+    assert (
+        len(
+            {
+                fingerprint(),
+                fingerprint(0.51),
+                fingerprint(sigma=1),
+                fingerprint(sigma={"u": 2}),
+                fingerprint(on="boundary"),
+            }
+        )
+        == 5
+    )

@@ -31,7 +31,9 @@ def errors(model, exact, name="u"):
 
 @pytest.mark.parametrize(("guess", "mode"), [(4, 1), (17, 2)])
 def test_an_eigenvalue_problem_ends_on_the_mode_nearest_to_the_guess(guess, mode):
-    well = Problem({"x": (0, 1)}, ["u"], unknowns={"E": Unknown(guess)}, regions={"a": {"x": (0, 0.4)}, "b": {"x": (0.4, 1)}})
+    well = Problem(
+        {"x": (0, 1)}, ["u"], unknowns={"E": Unknown(guess)}, regions={"a": {"x": (0, 0.4)}, "b": {"x": (0.4, 1)}}
+    )
     well.condition(on="boundary")(zero)
     well.integral(equals=1)(normalised)
 
