@@ -1,6 +1,7 @@
 """Picks the fastest executor that can hold a pack."""
 
 import importlib.util
+import os
 from collections.abc import Iterator, Sequence
 
 from pinnsweep.executors.base import Executor, State, Unsupported
@@ -11,6 +12,7 @@ from pinnsweep.symbolic.expression import Untraceable
 
 _EXECUTORS = {
     "numba": "executors.numba.numba_executor:NumbaExecutor",
+    "ptx": "executors.ptx.ptx_executor:PtxExecutor",
     "triton": "executors.triton.triton_executor:TritonExecutor",
     "torch": "executors.torch_executor:TorchExecutor",
 }
@@ -34,6 +36,8 @@ def build_executor(
 
 
 def _candidates(device: str) -> Iterator[str]:
+    if device != "cpu" and not os.environ.get("NOPTX"):
+        yield "ptx"
     compiler = "numba" if device == "cpu" else "triton"
     if importlib.util.find_spec(compiler):
         yield compiler

@@ -1,8 +1,7 @@
 """What the torch and Triton executors share: state in tensors, and a step that replays as a CUDA graph."""
 
 import abc
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -88,28 +87,31 @@ class TensorExecutor(Executor):
     def advance(self, rule: UpdateRule, coefficients: np.ndarray, active: np.ndarray) -> None:
         if self._step_for != (rule, self._moves()):
             self._coefficients = self.weights.new_zeros(coefficients.shape[1:])
-            step = functools.partial(self._step, rule)
-            self._replay, self._step_for = self._captured(step) if self._can_capture() else step, (rule, self._moves())
+            held = [self.weights, *(self._named[name] for name in rule.named)]
+            self._replay = self._captured(rule, held) if self._can_capture() else lambda: self._step(rule, held)
+            self._step_for = (rule, self._moves())
         for row in torch.tensor(coefficients).to(self.weights):
             self._coefficients.copy_(row)
             self._replay()
         if self.weights.is_cuda:
             torch.cuda.synchronize()  # the trainer times this call
 
-    def _step(self, rule: UpdateRule) -> None:
-        held = [self.weights, *(self._named[name] for name in rule.named)]
-        for tensor, value in zip(held, rule.apply(*held, self._gradient(), *self._coefficients.split(1, dim=1))):
+    def _step(self, rule: UpdateRule, held: Sequence[torch.Tensor]) -> None:
+        self._apply(rule, held, self._gradient())
+
+    def _apply(self, rule: UpdateRule, held: Sequence[torch.Tensor], gradient: torch.Tensor) -> None:
+        for tensor, value in zip(held, rule.apply(*held, gradient, *self._coefficients.split(1, dim=1))):
             tensor.copy_(value)
 
-    def _captured(self, step: Callable[[], None]) -> Callable[[], None]:
-        # Kernels must be compiled before capture. A gradient does that without changing the state.
+    def _captured(self, rule: UpdateRule, held: Sequence[torch.Tensor]) -> Callable[[], None]:
+        # Kernels must be compiled before capture. Steps on copies do that without changing the state.
         warm_up = torch.cuda.Stream()
         warm_up.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(warm_up):
             for _ in range(3):
-                self._gradient()
+                self._step(rule, [tensor.clone() for tensor in held])
         torch.cuda.current_stream().wait_stream(warm_up)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
-            step()
+            self._step(rule, held)
         return graph.replay

@@ -32,7 +32,7 @@ from pinnsweep.optimisers.adam import Adam
 GPU = "cuda" if torch.cuda.is_available() else "cpu"
 TOLERANCE = {"float32": 5e-5, "float64": 1e-11}
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton runs on Linux only")
-EXECUTORS = ["torch", "numba", pytest.param("triton", marks=needs_triton)]
+EXECUTORS = ["torch", "numba", "ptx", pytest.param("triton", marks=needs_triton)]
 
 
 def build(name, network, batch, weights, dtype="float32"):
@@ -57,6 +57,25 @@ def test_triton_matches_autograd(case):
         assert len(case[1].streams) > 8
     else:
         assert_matches_autograd(executor, *case, TOLERANCE["float32"])
+
+
+@settings(max_examples=25)
+@given(case=cases())
+def test_ptx_matches_autograd(case):
+    try:
+        executor = build("ptx", *case)
+    except Unsupported:
+        assert len(case[1].streams) > 8
+    else:
+        assert_matches_autograd(executor, *case, TOLERANCE["float32"])
+
+
+@pytest.mark.parametrize(("width", "points"), [(40, 150), (64, 20)])
+def test_ptx_blocks_share_the_tiles_of_several_runs_and_repeat_bitwise(width, points):
+    network, scale = Mlp(2, 2, 3, width), 100 if GPU == "cuda" else 1
+    case = network, *make_case(network, [(2, 0), (1, 1)], points * scale, runs=4)
+    assert_matches_autograd(executor := build("ptx", *case), *case, TOLERANCE["float32"])
+    np.testing.assert_array_equal(executor.gradient(), executor.gradient())
 
 
 @needs_triton

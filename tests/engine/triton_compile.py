@@ -10,7 +10,8 @@ import triton
 from engine_cases import functions_of_the_field, make_case
 from triton.backends.compiler import GPUTarget
 
-from pinnsweep.executors.triton.triton_executor import Launcher
+from pinnsweep.executors.layout import Layout
+from pinnsweep.executors.triton.triton_executor import TritonLauncher, by_rows
 from pinnsweep.models.mlp import Mlp
 
 
@@ -56,7 +57,7 @@ def main():
         "odd": (odd, *make_case(odd, [], 5, (0, 1), head=functions_of_the_field, residuals=6)),
     }
     for capability, (name, (network, batch, weights)) in itertools.product((80, 90), shapes.items()):
-        launcher = Launcher(network, batch, "cpu", "bf16x6" if network is paper else "ieee")
+        launcher = TritonLauncher(network, Layout(network, by_rows), batch, "cpu", "bf16x6" if network is paper else "ieee")
         for training in (True, False):
             kernel = compile_for(capability, launcher, torch.tensor(weights).float(), training)
             assert f".target sm_{capability}" in kernel.asm["ptx"]

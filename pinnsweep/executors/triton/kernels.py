@@ -14,15 +14,6 @@ def two_to(n: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def power(base: tl.tensor, exponent: tl.tensor) -> tl.tensor:
-    """As C's pow, which the interpreter lacks: a negative base needs a whole exponent."""
-    magnitude = tl.exp(exponent * tl.log(tl.abs(base)))
-    odd = exponent - 2 * tl.floor(0.5 * exponent)
-    sign = tl.where(odd == 0, 1.0, tl.where(odd == 1, -1.0, float("nan")))
-    return tl.where(exponent == 0, 1.0, tl.where(base < 0, sign * magnitude, magnitude))
-
-
-@triton.jit
 def _keep(stash: tl.tensor, tile: tl.tuple, shape: tl.constexpr) -> None:
     feature, point = tl.arange(0, shape.padded)[:, None], tl.arange(0, shape.tile)[None, :]
     for s in tl.static_range(shape.streams):
@@ -207,7 +198,7 @@ def _backward(
         tl.atomic_add(first + shape.axes // 16 ** (s - 1) % 16, tl.sum(d[s], 1), live, sem="relaxed")
 
 
-@triton.jit(do_not_specialize=["layers", "tiles", "size"])
+@triton.jit(do_not_specialize=["layers", "tiles", "size", "pitch"])
 def visit_tiles(
     all_weights: tl.tensor,
     result: tl.tensor,
@@ -219,6 +210,7 @@ def visit_tiles(
     layers: tl.tensor,
     tiles: tl.tensor,
     size: tl.tensor,
+    pitch: tl.tensor,
     ACTIVATE: tl.constexpr,
     PULL: tl.constexpr,
     ACTIVATE_FIRST: tl.constexpr,
@@ -227,10 +219,10 @@ def visit_tiles(
     shape: tl.constexpr,
 ) -> None:
     """Add the batch's gradient to `result` if training; otherwise write its residuals there."""
-    size = size // 4 * 4  # as in _start
+    size, pitch = size // 4 * 4, pitch // 4 * 4  # as in _start
     run, padded_points = tl.program_id(0).to(tl.int64), tiles * shape.tile
     weights, scalars = all_weights + run * size, all_scalars + run * shape.scalars
-    unknowns = size - shape.unknowns
+    unknowns = size - (shape.unknowns + 3) // 4 * 4
     stashes = all_stashes + (run * tl.num_programs(1) + tl.program_id(1)) * shape.sides * layers * shape.kept
     tile = tl.program_id(1)
     while tile < tiles:
@@ -251,16 +243,16 @@ def visit_tiles(
                 for index in tl.static_range(count):
                     cotangents += (values[side * count + index],)
                 _backward(
-                    weights, result + run * size, offsets + side * (layers + 1),
+                    weights, result + run * pitch, offsets + side * (layers + 1),
                     columns + side * shape.inputs * padded_points, padded_points,
                     stashes + side * layers * shape.kept, layers, cotangents, ACTIVATE, PULL,
                     ACTIVATE_FIRST, PULL_FIRST, shape,
                 )  # fmt: skip
             for index in tl.static_range(shape.unknowns):
                 total = tl.sum(values[shape.sides * count + index], 0)
-                tl.atomic_add(result + run * size + unknowns + index, total, sem="relaxed")
+                tl.atomic_add(result + run * pitch + unknowns + index, total, sem="relaxed")
             tl.debug_barrier()
         else:
             for index in tl.static_range(shape.residuals):
-                tl.store(result + (run * shape.residuals + index) * padded_points + point, values[index])
+                tl.store(result + run * pitch + index * padded_points + point, values[index])
         tile += tl.num_programs(1)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +10,14 @@ import torch
 import triton
 import triton.language as tl
 
-from pinnsweep.executors.base import State, Unsupported
+from pinnsweep.executors.base import Unsupported
 from pinnsweep.executors.batch import Batch
-from pinnsweep.executors.tensors import DeviceArrays, TensorExecutor
-from pinnsweep.executors.tracing import trace_residuals
+from pinnsweep.executors.launching import Launcher, LaunchingExecutor
+from pinnsweep.executors.layout import Layout, aligned
 from pinnsweep.executors.triton import kernels
-from pinnsweep.executors.triton.layout import Layout, aligned
 from pinnsweep.executors.triton.source import triton_function
-from pinnsweep.models.base import Network
 from pinnsweep.models.mlp import Mlp
-from pinnsweep.models.streams import Rules, derive_rules
+from pinnsweep.models.streams import Rules
 from pinnsweep.symbolic.program import Program
 
 _SMALLEST_BLOCK = 16  # what tl.dot accepts
@@ -81,41 +78,29 @@ def _residual_function(program: Program, outputs: int, streams: int) -> Any:
     return triton_function(program, "outputs, columns, stride, scalars, unknowns", "outputs[0]", read)
 
 
-class Launcher:
-    """One batch on the device."""
+def by_rows(rows: int, columns: int) -> tuple[np.ndarray, int]:
+    """A layer is its matrix, with each row padded, and then its biases."""
+    stride, (row, column) = aligned(columns), np.indices((rows, columns))
+    return np.column_stack([stride * row + column, stride * rows + np.arange(rows)]), stride * rows + aligned(rows)
 
-    def __init__(self, network: Mlp, batch: Batch, device: str, precision: str) -> None:
-        self._network, self._batch, self._precision, self._layout = network, batch, precision, Layout(network)
-        self._padded = max(_SMALLEST_BLOCK, triton.next_power_of_2(network.width))
+
+class TritonLauncher(Launcher):
+    def __init__(self, network: Mlp, layout: Layout, batch: Batch, device: str, precision: str) -> None:
+        self._precision, self._padded = precision, max(_SMALLEST_BLOCK, triton.next_power_of_2(network.width))
         numbers_per_point = self._padded * len(batch.streams)
+        if network.periods:
+            raise Unsupported("the kernel knows only plain inputs")
         if self._padded > _WIDEST or numbers_per_point * _SMALLEST_BLOCK > _NUMBERS_PER_TILE:
-            raise Unsupported("the tile does not fit in registers")
+            raise Unsupported("a tile does not fit in registers")
         self._tile = _SMALLEST_BLOCK * (4 if numbers_per_point <= 64 else 2 if numbers_per_point <= 128 else 1)
+        super().__init__(network, layout, batch, device, self._tile)
         self.warps = 8 if self._padded > 64 or numbers_per_point > 384 else 4
-        self._traced, self._rules = trace_residuals(batch, network), derive_rules(network.activation, batch.streams)
-        self._first_rules = derive_rules(network.activation_of(0), batch.streams)
-        self._tiles = math.ceil(batch.points / self._tile)
-        self.padded_points = self._tiles * self._tile
-        runs = len(batch.draw)
-        self._grid = (runs, min(self._tiles, math.ceil(_PROGRAMS / runs)))
+        self._grid = (runs := len(batch.draw), min(self._tiles, math.ceil(_PROGRAMS / runs)))
         self._kept = len(batch.streams) * network.width * self._tile
-        self.stash_size = math.prod(self._grid) * len(batch.regions) * network.layers * self._kept
-        self.tables = DeviceArrays(device)
-        self.tables.put("offsets", self._layout.offsets[list(batch.regions)])
-        self.take(batch, True, True)
 
-    def take(self, batch: Batch, has_new_points: bool, has_new_scalars: bool) -> None:
-        single = np.dtype(np.float32)
-        self.tables.put("draw", np.arange(len(batch.draw)) if batch.pooling else batch.draw.astype(np.int64))
-        if batch.pooling:  # each run has its own seeds, and so its own columns
-            self.tables.put("columns", self._traced.columns(batch, self.padded_points, single)[batch.draw])
-        elif has_new_points:
-            self.tables.put("columns", self._traced.columns(batch, self.padded_points, single))
-        if has_new_scalars:  # padded, since an empty tensor has no address
-            self.tables.put("scalars", np.pad(self._traced.scalars(batch, single), [(0, 0), (0, 1)]))
-
-    def seed(self, seeds: torch.Tensor) -> None:
-        self.tables["columns"][:, self._traced.first_column, : self._batch.points] = seeds
+    @functools.cached_property
+    def _stash(self) -> torch.Tensor:
+        return self.tables["columns"].new_empty(*self._grid, len(self._batch.regions), self._network.layers, self._kept)
 
     def _arguments(self, weights: Any, result: Any, stash: Any, training: bool) -> tuple[Any, ...]:
         network, batch, traced = self._network, self._batch, self._traced
@@ -145,7 +130,7 @@ class Launcher:
         function = _residual_function(
             traced.cotangents if training else traced.residuals, network.outputs, len(batch.streams)
         )
-        sizes = (network.layers, self._tiles, self._layout.size)
+        sizes = (network.layers, self._tiles, self._layout.size, result.stride(0))
         return (
             weights,
             result,
@@ -162,75 +147,26 @@ class Launcher:
         arguments = self._arguments(weights, weights, weights, training)
         return kernels.visit_tiles.warmup(*arguments, grid=self._grid, num_warps=self.warps, num_stages=1)
 
-    def launch(self, weights: torch.Tensor, result: torch.Tensor, stash: torch.Tensor, training: bool) -> None:
+    def score(self, weights: torch.Tensor, residuals: torch.Tensor) -> None:
+        self._launch(weights, residuals, residuals, False)
+
+    def train(self, weights: torch.Tensor, slices: torch.Tensor) -> None:
+        self._launch(weights, slices, self._stash, True)
+
+    def _launch(self, weights: torch.Tensor, result: torch.Tensor, stash: torch.Tensor, training: bool) -> None:
         arguments = self._arguments(weights, result, stash, training)
         kernels.visit_tiles[self._grid](*arguments, num_warps=self.warps, num_stages=1)
 
 
-def _mapped(change: Callable[[np.ndarray], np.ndarray], state: State) -> State:
-    return State(change(state.weights), {name: change(array) for name, array in state.named.items()})
-
-
-class TritonExecutor(TensorExecutor):
+class TritonExecutor(LaunchingExecutor):
     name = "triton"
+    arranged = staticmethod(by_rows)
 
-    def __init__(
-        self, network: Network, batches: Sequence[Batch], trained: int, state: State, device: str = "cuda"
-    ) -> None:
-        if not isinstance(network, Mlp) or network.periods or state.weights.dtype != np.float32:
-            raise Unsupported("the kernel knows only the MLP on plain inputs, in float32")
-        super().__init__(network, batches, trained, state, device)
-        self._layout = Layout(network)
-        self._hold(_mapped(self._layout.spread, state), device)
-        precision = self._precision(network, device)
-        self._launchers = [Launcher(network, batch, device, precision) for batch in batches]
-        self._trained = self._launchers[:trained]
-        self._stash = self.weights.new_empty(max((each.stash_size for each in self._trained), default=1))
-        if self.weights.is_cuda:
-            self._try_kernels()
+    def _launcher(self, network: Mlp, batch: Batch, device: str) -> Launcher:
+        return TritonLauncher(network, self._layout, batch, device, self._precision(network, device))
 
     def _precision(self, network: Mlp, device: str) -> str:
         """Six bfloat16 products on the tensor cores keep all 24 bits of float32, and its range."""
         if not self.weights.is_cuda or torch.cuda.get_device_capability(device) < (8, 0):
             return "ieee"
         return "tf32" if network.tf32 else "bf16x6" if network.width > _SMALLEST_BLOCK else "ieee"
-
-    def gradient(self) -> np.ndarray:
-        return super().gradient()[:, self._layout.positions]
-
-    def load(self, weights: np.ndarray) -> None:
-        super().load(self._layout.spread(weights))
-
-    def state(self) -> State:
-        return _mapped(lambda padded: padded[:, self._layout.positions], super().state())
-
-    def _update(self, index: int, has_new_points: bool, has_new_scalars: bool) -> None:
-        self._launchers[index].take(self.batches[index], has_new_points, has_new_scalars)
-
-    def _moves(self) -> int:
-        return sum(launcher.tables.moves for launcher in self._trained)
-
-    def _try_kernels(self) -> None:
-        """Only trying tells whether a shape fits the shared memory, and whether Triton finds a C compiler."""
-        try:
-            self._gradient()
-            for batch in range(len(self.batches)):
-                self._residuals(batch)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:
-            raise Unsupported(str(error)) from error
-
-    def _residuals(self, batch: int) -> torch.Tensor:
-        launcher, source = self._launchers[batch], self.batches[batch]
-        result = self.weights.new_empty(len(self.weights), source.components, launcher.padded_points)
-        launcher.launch(self.weights, result, self._stash, False)
-        return result[..., : source.points]
-
-    def _gradient(self) -> torch.Tensor:
-        gradient = torch.zeros_like(self.weights)
-        for index, seeds in self._seeds():
-            self._launchers[index].seed(seeds)
-        for launcher in self._trained:
-            launcher.launch(self.weights, gradient, self._stash, True)
-        return gradient
