@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from pinnsweep.api.authoring import check, init
     from pinnsweep.api.browsing import ui
     from pinnsweep.api.catalogue import list_bundled, reference
+    from pinnsweep.api.doctor import doctor
     from pinnsweep.api.estimating import estimate
     from pinnsweep.api.predicting import export, model, predict
     from pinnsweep.api.reproducing import reproduce
@@ -32,6 +33,7 @@ __all__ = [
     "Unknown",
     "check",
     "d",
+    "doctor",
     "estimate",
     "export",
     "init",
@@ -63,6 +65,7 @@ _HOMES = {
     "export": "api.predicting",
     "model": "api.predicting",
     "predict": "api.predicting",
+    "doctor": "api.doctor",
     "estimate": "api.estimating",
     "load_model": "models.model",
     "reference": "api.catalogue",

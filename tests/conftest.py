@@ -1,5 +1,6 @@
 import os
 
+import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
@@ -13,3 +14,9 @@ torch.set_num_threads(1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_remembered_verdicts(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("verdicts")
+    monkeypatch.setattr("pinnsweep.executors.verdicts.verdict_folder", lambda: folder)

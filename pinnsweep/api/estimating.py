@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pinnsweep.allowance import usable_cores
+from pinnsweep.executors.devices import driver_version, survey_gpus
 from pinnsweep.isolation import plain_torch
 from pinnsweep.losses.metrics import metric_names
 from pinnsweep.search.stages.base import Stage
@@ -45,9 +46,7 @@ def estimate(
     place = Store(store)
     resolved = load_sweep(sweep, set, place)
     if gpus is None:
-        import torch
-
-        gpus = torch.cuda.device_count()
+        gpus = len(survey_gpus().usable) if driver_version() else 0
     workers = gpus or cpus or usable_cores()
     meter, ledger = _Meter(resolved, "cuda" if gpus else "cpu"), Ledger(place.sweep_folder(resolved.name))
     rows = []

@@ -87,7 +87,7 @@ def run(
     end = started + limit - min(3, 0.1 * limit)  # Python's own start and end count too
     has_attempts = any(Trait.ATTEMPTS in stage.traits for stage in resolved.stages)
     attempt_seconds = DEFAULT_TIME_LIMIT - _margin(DEFAULT_TIME_LIMIT) - 3 if math.isinf(limit) else math.inf
-    uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    uri = (os.environ.get("MLFLOW_TRACKING_URI") if tracking_uri is None else tracking_uri) or None
     display = Display(name, resolved.context.objective, sum(stage.runs for stage in resolved.stages), progress)
     for note in _opening_notes(resolved, warnings, uri):
         display.note(note)

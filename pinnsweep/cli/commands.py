@@ -226,3 +226,12 @@ def export(name: str, output: str, **choice: Any) -> None:
     with warnings.catch_warnings(action="ignore", category=NotSolvedWarning):
         click.echo(pinnsweep.export(name, output, **choice))
     click.echo(pinnsweep.model(name, **choice).verdict, err=True)
+
+
+@commands.command()
+def doctor() -> None:
+    """Test this machine, and print a block for a bug report. Nothing is sent anywhere."""
+    checkup = pinnsweep.doctor()
+    click.echo(f"```text\n{checkup}\n```")
+    if not checkup.is_sound:
+        raise SweepError("a check has failed")

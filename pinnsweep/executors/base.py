@@ -15,6 +15,14 @@ class Unsupported(Exception):
     """This executor cannot hold the shape; the next best one can."""
 
 
+class KernelCrash(RuntimeError):
+    """A compiled kernel has failed on the GPU, which this process can no longer use. It will not be chosen again."""
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
 @dataclass(frozen=True)
 class State:
     """All that training changes. Each array has a row for each run."""
@@ -45,6 +53,7 @@ class Executor(abc.ABC):
     """Holds the state of a pack. The first `trained` batches make up the loss; the others only score it."""
 
     name: str
+    refusals = ""  # why no faster one was chosen
 
     def __init__(
         self, network: Network, batches: Sequence[Batch], trained: int, state: State, device: str = "cpu"
@@ -56,6 +65,9 @@ class Executor(abc.ABC):
                 self._integrals += [[]] * pooling.is_first
                 self._integrals[-1].append(index)
         self.trained_integrals = [members for members in self._integrals if members[0] < trained]
+
+    def prove(self) -> None:  # noqa: B027
+        """Raises Unsupported if its results are wrong on this device."""
 
     def residuals(self, batch: int) -> np.ndarray:
         """[runs, components, rows]."""

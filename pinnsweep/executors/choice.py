@@ -1,10 +1,8 @@
-"""Picks the fastest executor that can hold a pack."""
+"""Picks the fastest executor that can hold a pack, and that proves itself on the device."""
 
-import importlib.util
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from pinnsweep.executors.base import Executor, State, Unsupported
+from pinnsweep.executors.base import Executor, State, Unsupported, first_line
 from pinnsweep.executors.batch import Batch
 from pinnsweep.models.base import Network
 from pinnsweep.parts import load_part
@@ -14,6 +12,7 @@ _EXECUTORS = {
     "numba": "executors.numba.numba_executor:NumbaExecutor",
     "ptx": "executors.ptx.ptx_executor:PtxExecutor",
     "triton": "executors.triton.triton_executor:TritonExecutor",
+    "triton-plain": "executors.triton.triton_executor:PlainTritonExecutor",
     "torch": "executors.torch_executor:TorchExecutor",
 }
 
@@ -23,22 +22,26 @@ def executor_class(name: str) -> type[Executor]:
     return load_part(_EXECUTORS[name])
 
 
+def executors_for(device: str) -> list[str]:
+    """The fastest first."""
+    return ["numba", "torch"] if device == "cpu" else ["ptx", "triton", "triton-plain", "torch"]
+
+
 def build_executor(
     network: Network, batches: Sequence[Batch], trained: int, state: State, device: str, name: str = "auto"
 ) -> Executor:
-    *compiled, last = _candidates(device) if name == "auto" else [name]
+    *compiled, last = executors_for(device) if name == "auto" else [name]
+    refusals: dict[str, list[str]] = {}
     for candidate in compiled:
         try:
-            return executor_class(candidate)(network, batches, trained, state, device)
-        except (Unsupported, Untraceable):
-            continue
-    return executor_class(last)(network, batches, trained, state, device)
-
-
-def _candidates(device: str) -> Iterator[str]:
-    if device != "cpu" and not os.environ.get("NOPTX"):
-        yield "ptx"
-    compiler = "numba" if device == "cpu" else "triton"
-    if importlib.util.find_spec(compiler):
-        yield compiler
-    yield "torch"
+            executor = executor_class(candidate)(network, batches, trained, state, device)
+            executor.prove()
+            break
+        except Untraceable as error:
+            refusals.setdefault(f"a residual cannot be compiled ({first_line(error)})", []).append(candidate)
+        except (Unsupported, ImportError) as error:
+            refusals.setdefault(first_line(error), []).append(candidate)
+    else:
+        executor = executor_class(last)(network, batches, trained, state, device)
+    executor.refusals = "; ".join(f"not {' or '.join(names)}, as {why}" for why, names in refusals.items())
+    return executor

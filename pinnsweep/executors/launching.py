@@ -1,20 +1,23 @@
 """What the GPU's compiled executors share: padded parameters, and one kernel for each batch."""
 
 import abc
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 
-from pinnsweep.executors.base import State, Unsupported, UpdateRule
+from pinnsweep.executors.base import KernelCrash, State, Unsupported, UpdateRule, first_line
 from pinnsweep.executors.batch import Batch
+from pinnsweep.executors.checking import disagreement
 from pinnsweep.executors.layout import Arrangement, Layout
 from pinnsweep.executors.ptx import driver
 from pinnsweep.executors.ptx.update import apply_rule
 from pinnsweep.executors.tensors import DeviceArrays, TensorExecutor
 from pinnsweep.executors.tracing import trace_residuals
+from pinnsweep.executors.verdicts import Verdict
 from pinnsweep.models.base import Network
 from pinnsweep.models.mlp import Mlp
 from pinnsweep.models.streams import derive_rules
@@ -54,6 +57,10 @@ class Launcher(abc.ABC):
     def train(self, weights: torch.Tensor, slices: torch.Tensor) -> None:
         """Add to the slices [runs, slices, size], whose sum is the gradient."""
 
+    @abc.abstractmethod
+    def identity(self) -> object:
+        """All that its kernels are compiled from."""
+
     def slices(self) -> int:
         """How many it needs."""
         return 1
@@ -79,6 +86,57 @@ class LaunchingExecutor(TensorExecutor):
 
     @abc.abstractmethod
     def _launcher(self, network: Mlp, batch: Batch, device: str) -> Launcher: ...
+
+    def prove(self) -> None:
+        if fault := self._verdict.fault:
+            raise Unsupported(fault)
+        try:
+            if self._verdict.has_passed:
+                self._load_kernels()
+                return
+            error, wrong = disagreement(self)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as failure:
+            if not driver.is_sound():
+                raise self._crash(failure) from failure
+            raise Unsupported(f"it cannot be launched ({first_line(failure)})") from failure
+        self._verdict.record(fault := f"its {wrong} are wrong on this card, by {error:.0e}" if wrong else "")
+        if fault:
+            raise Unsupported(fault)
+
+    @functools.cached_property
+    def _verdict(self) -> Verdict:
+        kernels = self.name, driver.card(), torch.__version__, [each.identity() for each in self._launchers]
+        return Verdict(kernels, (self._layout.size, len(self.weights), [batch.points for batch in self.batches]))
+
+    def _load_kernels(self) -> None:
+        """Only trying tells whether a compiler is still there."""
+        for batch in range(len(self.batches)):
+            self._residuals(batch).sum().item()
+        if self.trained:
+            self._gradient().sum().item()
+
+    def _crash(self, error: Exception) -> KernelCrash:
+        self._verdict.record(fault := f"it crashed on this card ({first_line(error)})")
+        return KernelCrash(f"the {self.name} executor is set aside, as {fault}")
+
+    @contextlib.contextmanager
+    def _watched(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            raise self._crash(error) from error
+
+    def advance(self, rule: UpdateRule, coefficients: np.ndarray, active: np.ndarray) -> None:
+        with self._watched():
+            super().advance(rule, coefficients, active)
+
+    def _norms(self, batch: int) -> tuple[np.ndarray, np.ndarray]:
+        with self._watched():
+            return super()._norms(batch)
 
     def gradient(self) -> np.ndarray:
         return super().gradient()[:, self._layout.positions]
@@ -107,7 +165,10 @@ class LaunchingExecutor(TensorExecutor):
         counts = [launcher.slices() for launcher in self._trained]
         slices = self.weights.new_zeros(len(self.weights), sum(counts), self._layout.size)
         self._side_by_side(
-            [functools.partial(each.train, self.weights, own) for each, own in zip(self._trained, slices.split(counts, 1))]
+            [
+                functools.partial(each.train, self.weights, own)
+                for each, own in zip(self._trained, slices.split(counts, 1))
+            ]
         )
         return slices.sum(1)
 

@@ -1,10 +1,12 @@
 """The torch executor: plain autograd, against which the others are checked, and the home of what they cannot hold."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map_only
 
 from pinnsweep.executors.base import Jacobian, State
 from pinnsweep.executors.batch import Batch
@@ -18,12 +20,29 @@ from pinnsweep.symbolic.program import torch_operation
 _NUMBERS_PER_CHUNK = 2**26  # activations alive at once; more points than that are taken in turns
 
 
+class OnDevice(torch.overrides.TorchFunctionMode):
+    """Brings to the GPU whatever a residual keeps or makes on the host, and notes that a graph could not do so."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self._device, self.has_copied = device, False
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.has_copied |= function.__name__ in ("tensor", "as_tensor", "new_tensor")
+        args, kwargs = tree_map_only(torch.Tensor, self._moved, (args, kwargs or {}))
+        return function(*args, **kwargs)
+
+    def _moved(self, tensor: torch.Tensor) -> torch.Tensor:
+        self.has_copied |= tensor.is_cpu
+        return tensor.to(self._device)
+
+
 class TensorBatch:
     """A batch on a device."""
 
     def __init__(self, network: Network, batch: Batch, like: torch.Tensor) -> None:
         self._network, self._dtype = network, like.dtype
-        self.arrays = DeviceArrays(like.device)
+        self.arrays, self.on_device = DeviceArrays(like.device), OnDevice(like.device)
         self.take(batch, True, True)
 
     def take(self, batch: Batch, has_new_points: bool, has_new_scalars: bool) -> None:
@@ -84,7 +103,8 @@ class TensorBatch:
         unknowns = [value[:, None].expand(shape) for value in weights[:, network.parameters :].unbind(1)]
         known = PointValues(outputs, unknowns, {key: value.expand(shape) for key, value in values.items()})
         zero = weights.new_zeros(shape)
-        residuals = torch.stack([zero + residual for residual in self.batch.residuals_at(known)], dim=1)
+        with contextlib.nullcontext() if weights.is_cpu else self.on_device:
+            residuals = torch.stack([zero + residual for residual in self.batch.residuals_at(known)], dim=1)
         return residuals.as_subclass(torch.Tensor).to(weights)
 
 
@@ -119,7 +139,8 @@ class TorchExecutor(TensorExecutor):
                 trace_residuals(batch, self.network)
         except Untraceable:
             return False
-        return True
+        self._gradient()
+        return not any(held.on_device.has_copied for held in self._held[: self.trained])
 
     @torch.no_grad()
     def _residuals(self, batch: int) -> torch.Tensor:

@@ -23,7 +23,7 @@ class Plot:
 def panels(
     rows: int, columns: int, width: float = 3.3, height: float = 2.6, **sharing: Any
 ) -> tuple[Figure, np.ndarray]:
-    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+    figure = Figure(figsize=(width * columns, height * rows), layout="compressed")
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
 
 

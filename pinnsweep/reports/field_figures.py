@@ -86,7 +86,7 @@ def fields(selection: Selection, best: ConfigScore) -> Iterator[Plot]:
     section = whole.where(axes, middle_of(domain, axes))
     maps = [name for name, each in outline.functions.items() if len(each.ranges) > 1]
     names = [name for name in model.quantities if name in (*outline.fields, *maps, *exact)]
-    figure, grid = panels(len(names), 1 + bool(exact) * len(axes), 3.1 if exact else 5.5, 2.5)
+    figure, grid = panels(len(names), 1 + bool(exact) * len(axes), 3.1 if exact else 4.5, 2.5)
     for row, (name, values) in zip(grid, section.values(model, names).items()):
         (_lines if len(axes) == 1 else _maps)(row, section, name, values)
     chosen = describe({name: best.config[name] for name in selection.varied} | {"seed": result.run.seed} | section.held)

@@ -16,7 +16,7 @@ from pinnsweep.executors.base import State
 from pinnsweep.problems.formulation import Case
 from pinnsweep.scheduling.cases import Cases
 from pinnsweep.scheduling.estimating import estimate_runs
-from pinnsweep.scheduling.messages import Failed, Job, Pool, Report, Started
+from pinnsweep.scheduling.messages import Failed, Job, Note, Pool, Report, Started
 from pinnsweep.scheduling.packing import Packer, PendingPack
 from pinnsweep.scheduling.progress import Display
 from pinnsweep.search.stages.base import Search, Stage
@@ -63,6 +63,7 @@ class Driver:
         self._flights: dict[int, _Flight] = {}
         self._jobs, self._has_workers, self._later_flops = 0, False, 0.0
         self._losses: Counter[str] = Counter()
+        self._crashes: set[tuple[str, str]] = set()
         self._seen: set[str] = set()
         self.trained: set[str] = set()
 
@@ -179,14 +180,17 @@ class Driver:
         if (overdue := time.monotonic() - self._deadline) > _GRACE_SECONDS or (overdue >= 0 and not self._flights):
             raise OutOfTime
         event = self._pool.next_event()
-        self._has_workers |= event is not None
-        if isinstance(event, Started):
+        if isinstance(event, Note):
+            self._display.note(event.message)
+        elif isinstance(event, Started):
+            self._has_workers = True
             self._flights[event.job].started = time.monotonic()
             self._packer.memory[self._flights[event.job].kind] = event.memory
             self._display.note(event.description)
         elif isinstance(event, Report):
             self._on_report(event)
         elif isinstance(event, Failed):
+            self._has_workers = True
             self._on_failure(event)
         if self._has_workers:
             self._display.advance(0)  # keeps the clock going through a long step
@@ -213,8 +217,10 @@ class Driver:
         scalings = {case: self._cases.scaling(case) for case in {Case.of(run.config) for run in pending.runs}}
         self._jobs += 1
         self._flights[self._jobs] = _Flight(kind, pending)
-        pack = Pack(tuple(pending.runs), pending.start, pending.stop, state, scalings, self._is_estimating)
-        self._pool.submit(Job(self._jobs, kind, pack, time.time() + self._deadline - time.monotonic()))
+        is_estimated = self._is_estimating and pending.leg == pending.stop
+        pack = Pack(tuple(pending.runs), pending.start, pending.leg, state, scalings, is_estimated)
+        deadline = time.time() + self._deadline - time.monotonic()
+        self._pool.submit(Job(self._jobs, kind, pack, deadline, self._packer.needs_gpu(kind, pending)))
 
     def _state(self, pending: PendingPack) -> State | None:
         segments = self._ledger.segments
@@ -236,11 +242,14 @@ class Driver:
             self._sweep.sources.require_unchanged()
             self._store(segments)
             self.trained.update(segment.run.key for segment in segments)
-            self._display.note(f"Executor: {segments[0].executor} on {segments[0].device}")
+            first = segments[0]
+            self._display.note(
+                f"Executor: {first.executor} on {first.device}{'; ' * bool(first.refusals)}{first.refusals}"
+            )
         if progress.last:
             del self._flights[report.job]
             self._packer.measured(flight.kind, pending, time.monotonic() - flight.started)
-            if progress.share < 1:  # it ran out of time
+            if progress.share < 1 or pending.leg < pending.stop:  # it ran out of time, or a core goes on from here
                 self._queue((run, pending.stop) for run in pending.runs)
             else:
                 for run in pending.runs:
@@ -255,10 +264,18 @@ class Driver:
         if failure.cause in ("input", "error"):
             self._record_failures(runs, failure.message)
             raise (InputError if failure.cause == "input" else SweepError)(failure.message)
-        self._display.note(f"{failure.message}; trying its runs again")
+        if failure.cause == "device":
+            self._packer.take_gpus_for_cores()
+        else:
+            self._display.note(f"{failure.message}; trying its runs again")
+        crash = (runs[0].key, failure.message)
+        if failure.cause == "device" or (failure.cause == "kernel" and crash not in self._crashes):
+            self._crashes.add(crash)  # the runs are not to blame, unless the same thing happens again
+            self._queue((run, flight.pending.stop) for run in runs)
+            return
         if failure.cause == "memory" or any(self._losses[run.key] for run in runs):
             self._packer.halve(flight.kind, flight.pending)
-        if failure.cause == "lost" or len(runs) == 1:
+        if failure.cause != "memory" or len(runs) == 1:
             self._losses.update(run.key for run in runs)
         self._record_failures([run for run in runs if self._losses[run.key] >= _ATTEMPTS], failure.message)
         self._queue((run, flight.pending.stop) for run in runs)

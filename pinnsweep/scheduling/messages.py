@@ -13,6 +13,7 @@ class Job:
     kind: str  # of worker: "cpu" or "gpu"
     pack: Pack
     deadline: float = math.inf  # when to save and stop, in seconds since 1970
+    needs_gpu: bool = False  # whether it is too much for a worker whose GPU proves unusable
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,16 @@ class Report:
 @dataclass(frozen=True)
 class Failed:
     job: int
-    cause: Literal["input", "error", "memory", "lost"]
+    cause: Literal["input", "error", "memory", "lost", "kernel", "device"]
     message: str
 
 
-Event = Started | Report | Failed
+@dataclass(frozen=True)
+class Note:
+    message: str
+
+
+Event = Started | Report | Failed | Note
 
 
 class Pool(Protocol):

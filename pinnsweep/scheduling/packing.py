@@ -15,6 +15,8 @@ from pinnsweep.training.cost import Cost, cost_of
 _PACK_SECONDS = {"gpu": 300.0, "cpu": 30.0}
 _SHORTEST_SECONDS = 1.0  # below this, handing a pack over starts to show
 _ASSUMED_FLOPS = {"gpu": 1e13, "cpu": 5e10}
+# Below these, a GPU is no faster for having less to do: to set up a pack, and for a step of one layer.
+_GPU_START_SECONDS, _GPU_LAYER_SECONDS = 2.0, 2e-5
 _ASSUMED_MEMORY = 2**31
 _MOST_RESULT_BYTES = 2**27
 _MOST_CPU_RUNS = 256
@@ -30,6 +32,7 @@ class PendingPack:
     cost: Cost
     flops: float  # for one run
     is_probe: bool
+    leg: int  # where this pack ends: at `stop`, or on a GPU, before a finish
     runs: deque[Run] = field(default_factory=deque)
 
 
@@ -40,7 +43,7 @@ class Packer:
         self._pending: dict[Hashable, PendingPack] = {}
         self._speed: dict[Hashable, float] = dict(_ASSUMED_FLOPS.items())  # by kind, and by kind and shape
         self._most_runs: dict[Hashable, int] = {}
-        self._round_flops = 0.0
+        self._round_flops, self._has_real_gpus = 0.0, True
         self.memory: dict[str, float] = {}
 
     def __bool__(self) -> bool:
@@ -59,7 +62,7 @@ class Packer:
             shape = values_of(run.config, self._shape_names)
             if (key := (shape, start, stop, is_probe, bool(run.parent))) not in self._pending:
                 flops = self.flops(run.config, max(start, run.config["epochs"]) if run.parent else start, stop)
-                self._pending[key] = PendingPack(shape, start, stop, self._cost(shape), flops, is_probe)
+                self._pending[key] = PendingPack(shape, start, stop, self._cost(shape), flops, is_probe, stop)
             self._pending[key].runs.append(run)
         self._round_flops = self.waiting_flops
 
@@ -68,28 +71,64 @@ class Packer:
 
     def take(self, kind: str, slots: Mapping[str, int]) -> PendingPack | None:
         """The next pack for a free worker, or None if the work is better left to faster ones."""
+        cores, has_both = slots.get("cpu", 0), len(slots) > 1
+        for_cores = {key for key, each in self._pending.items() if has_both and self._suits_cores(each, cores)}
+        open_to_it = self._pending.keys() - for_cores if kind == "gpu" else for_cores or self._pending.keys()
+        if not open_to_it:
+            return None
         # Long runs go first, and short ones fill the gaps.
-        key, pending = max(self._pending.items(), key=lambda item: item[1].flops)
-        speeds = {each: self._speed.get((each, pending.shape), self._speed[each]) for each in slots}
-        total_speed = sum(speeds[each] * count for each, count in slots.items())
+        key, pending = max(
+            (item for item in self._pending.items() if item[0] in open_to_it), key=lambda item: item[1].flops
+        )
+        if kind == "gpu" and cores:
+            pending = self._before_finish(pending)
+        sharing = {"cpu": cores} if key in for_cores else slots
+        speeds = {each: self._speed.get((each, pending.shape), self._speed[each]) for each in sharing}
+        total_speed = sum(speeds[each] * count for each, count in sharing.items())
         seconds_left, run_seconds = self.waiting_flops / total_speed, pending.flops / speeds[kind]
-        if kind == "cpu" and slots.get("gpu") and run_seconds > seconds_left:
+        is_gpu = kind == "gpu" and self._has_real_gpus
+        if kind == "cpu" and "gpu" in sharing and self._has_real_gpus and run_seconds > seconds_left:
             return None
         fair_share = self._round_flops / total_speed
         # Cores take ever smaller packs, so that they finish together. GPUs take equal ones, to stay full.
-        seconds = min(fair_share, max(seconds_left / 2, _SHORTEST_SECONDS)) if kind == "cpu" else fair_share
+        seconds = fair_share if is_gpu else min(fair_share, max(seconds_left / 2, _SHORTEST_SECONDS))
+        memory = self.memory.get(kind, _ASSUMED_MEMORY) - is_gpu * pending.cost.stash_bytes
         size = min(
             math.ceil(seconds / run_seconds - 1e-9),
-            int(_PACK_SECONDS[kind] / run_seconds),
-            int(self.memory.get(kind, _ASSUMED_MEMORY) / 2 / pending.cost.memory_bytes),
+            int(_PACK_SECONDS["gpu" if is_gpu else "cpu"] / run_seconds),
+            int(memory / 2 / pending.cost.memory_bytes),
             int(_MOST_RESULT_BYTES / pending.cost.result_bytes),
-            self._most_runs.get((kind, pending.shape), _MOST_CPU_RUNS if kind == "cpu" else len(pending.runs)),
+            self._most_runs.get((kind, pending.shape), len(pending.runs) if is_gpu else _MOST_CPU_RUNS),
         )
         size = 1 if has_windows(pending.runs[0].config) else size  # each such run takes a course of its own
         runs = deque(pending.runs.popleft() for _ in range(min(max(1, size), len(pending.runs))))
         if not pending.runs:
             del self._pending[key]
         return replace(pending, runs=runs)
+
+    def needs_gpu(self, kind: str, pack: PendingPack) -> bool:
+        is_long = pack.flops * len(pack.runs) > _SHORTEST_SECONDS * self._speed["cpu"]
+        return kind == "gpu" and self._has_real_gpus and len(pack.runs) > 1 and is_long
+
+    def take_gpus_for_cores(self) -> None:
+        """A worker's GPU has proved unusable, so packs must be small enough for the core that stands in for it."""
+        self._has_real_gpus, self._speed["gpu"] = False, self._speed["cpu"]
+
+    def _before_finish(self, pending: PendingPack) -> PendingPack:
+        leg = min(pending.stop, pending.cost.epochs)
+        return replace(pending, leg=leg, flops=pending.cost.flops(pending.start, leg))
+
+    def _suits_cores(self, pending: PendingPack, cores: int) -> bool:
+        """Finishes and windows do, and whatever the cores would end sooner than a GPU."""
+        descent, first = self._before_finish(pending), pending.runs[0]
+        if descent.leg <= pending.start or first.parent or has_windows(first.config):
+            return True
+        if pending.is_probe and descent.leg < pending.stop:
+            return True
+        steps = (descent.leg - pending.start) * (first.config["layers"] + 1) * _GPU_LAYER_SECONDS
+        on_gpus = _GPU_START_SECONDS + max(steps, len(pending.runs) * descent.flops / _ASSUMED_FLOPS["gpu"])
+        speed = self._speed.get(("cpu", pending.shape), self._speed["cpu"])
+        return self._has_real_gpus and math.ceil(len(pending.runs) / cores) * descent.flops / speed < on_gpus
 
     def measured(self, kind: str, pack: PendingPack, seconds: float) -> None:
         self._speed[kind] = self._speed[kind, pack.shape] = pack.flops * len(pack.runs) / max(seconds, 1e-6)

@@ -12,6 +12,8 @@ import psutil
 
 from pinnsweep.allowance import usable_cores, usable_memory
 from pinnsweep.errors import InputError, describe_failure, raised_in_user_code
+from pinnsweep.executors import devices
+from pinnsweep.executors.base import KernelCrash
 from pinnsweep.models.windows import has_windows
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.scheduling.messages import Event, Failed, Job, Report, Started
@@ -19,19 +21,23 @@ from pinnsweep.training.trainer import Trainer
 
 
 class Worker:
-    def __init__(self, formulation: Formulation, kind: str) -> None:
+    def __init__(self, formulation: Formulation, kind: str, secret: str = "") -> None:
+        """`secret` names a folder that a sweep's workers share on a node."""
         device, name = "cpu", "CPU"
         self._memory = min(psutil.virtual_memory().available, usable_memory()) / usable_cores()
+        self._lacks_gpu = self.is_spoilt = False
         if kind == "gpu":
-            import torch
-
-            if not os.access(Path.home(), os.W_OK):  # Triton keeps its kernels there
-                os.environ.setdefault("TRITON_CACHE_DIR", tempfile.mkdtemp(prefix="triton-"))
+            if not os.access(Path.home(), os.W_OK):  # compiled kernels and their verdicts are kept there
+                private = Path(tempfile.gettempdir(), f"pinnsweep-cache-{secret}")
+                private.mkdir(mode=0o700, exist_ok=True)
+                for variable in ("XDG_CACHE_HOME", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"):
+                    os.environ.setdefault(variable, str(private))
             assigned = f"GPU {os.environ.get('CUDA_VISIBLE_DEVICES', '0')}"
-            name = f"CPU, because torch cannot use {assigned}"
-            if torch.cuda.is_available():
-                device, name = "cuda", f"{assigned} ({torch.cuda.get_device_name()})"
-                self._memory = torch.cuda.mem_get_info()[0]
+            try:
+                device, name, self._memory = devices.open_gpu()
+                name = f"{assigned} ({name})"
+            except devices.UnusableGpu as error:
+                name, self._lacks_gpu = f"CPU in place of {assigned} ({error})", True
         self._description = f"Device: {name}, on {platform.node()}"
         self._trainer = Trainer(formulation, device)
 
@@ -42,9 +48,15 @@ class Worker:
 
     def work(self, job: Job) -> Iterator[Event]:
         yield Started(job.number, self._description, self._memory)
+        if job.needs_gpu and self._lacks_gpu:
+            yield Failed(job.number, "device", self._description)
+            return
         try:
             for progress in self._trainer.train(job.pack, job.deadline - time.time()):
                 yield Report(job.number, progress)
+        except KernelCrash as error:
+            self.is_spoilt = True
+            yield Failed(job.number, "kernel", str(error))
         except InputError as error:
             yield Failed(job.number, "input", str(error))
         except Exception as error:

@@ -13,6 +13,7 @@ from pinnsweep.settings import AUTO, Config, dtype_of
 _TYPICAL_PASSES = 20  # over all of a run's `auto` windows
 _SCORED_POINTS = 16_000
 _TILE_ROW_BYTES = 3000  # of the CPU kernels, for each neuron and batch
+_POINTS_IN_FLIGHT = 2**15  # of one batch, on the largest GPUs
 _PYTHON_FLOPS = 2e7  # what a finish's Python overhead could have computed in an iteration
 
 
@@ -26,6 +27,7 @@ class Cost:
     weight_bytes: int
     result_bytes: float  # what a checkpoint sends to the driver
     memory_bytes: float  # for each run of a pack
+    stash_bytes: float  # for a whole pack on a GPU: the activations that its kernels keep
     peak_bytes: float  # for a run alone, with its finish and the copies on its way to the store
 
     def flops(self, start: float, stop: float) -> float:
@@ -36,7 +38,8 @@ class Cost:
 def cost_of(formulation: Formulation, config: Config) -> Cost:
     network, groups = network_for(formulation.outline, config), training_groups(formulation, config)
     optimiser, finish = first_order_of(config), finish_of(config)
-    values = sum(each.count * len(each.first.regions) * len(each.streams(network.inputs)) for each in groups)
+    streams = [len(each.first.regions) * len(each.streams(network.inputs)) for each in groups]
+    values = sum(each.count * own for each, own in zip(groups, streams))
     work = Workload(network.size, sum(each.rows * len(each.components) for each in groups), 3 * network.flops * values)
     log_flops = network.flops * (2 * values + _SCORED_POINTS)
 
@@ -59,5 +62,6 @@ def cost_of(formulation: Formulation, config: Config) -> Cost:
         weight_bytes=windows * number_bytes * network.size,
         result_bytes=result_bytes,
         memory_bytes=memory_bytes,
+        stash_bytes=4 * _POINTS_IN_FLIGHT * network.neurons * sum(streams),
         peak_bytes=memory_bytes + 4 * result_bytes + tile_bytes + 8 * (finish.numbers(work) if finish else 0),
     )

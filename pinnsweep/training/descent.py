@@ -54,7 +54,7 @@ class Descent:
         self.executor = build_executor(
             network, [*batches, *self._scorer.batches], len(batches), state, device, config["executor"]
         )
-        journal.executor = self.executor.name
+        journal.executor, journal.refusals = self.executor.name, self.executor.refusals
         if pack.start == 0:
             self.measure()
 

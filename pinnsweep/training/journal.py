@@ -27,7 +27,7 @@ class Journal:
         self._runs, self._names, self._device, self._clock = pack.runs, names, device, time.monotonic()
         self.entries = [Entry(pack.start, pack.start) for _ in pack.runs]
         self._latest = np.full((len(pack.runs), len(names)), np.nan)
-        self.executor = ""
+        self.executor = self.refusals = ""
 
     @property
     def latest(self) -> dict[str, np.ndarray]:
@@ -56,7 +56,7 @@ class Journal:
         state = entry.state if outcome == "paused" else {}
         segment = Segment(
             run, entry.since, entry.reached, outcome, entry.reason, list(entry.points), dict(zip(self._names, table)),
-            entry.weights, state, seconds, self._device, self.executor, entry.estimate,
+            entry.weights, state, seconds, self._device, self.executor, entry.estimate, self.refusals,
         )  # fmt: skip
         entry.since, entry.points = entry.reached, {}
         return segment

@@ -44,6 +44,7 @@ class Segment:
     device: str = ""
     executor: str = ""
     estimate: ErrorEstimate | None = None  # at `stop`
+    refusals: str = ""  # why it had no faster executor; shown, and not stored
 
 
 @dataclass(frozen=True)

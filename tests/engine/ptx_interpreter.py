@@ -4,6 +4,7 @@ A warp runs until it meets the block's barrier. Shared memory starts as NaN, and
 so that a missing barrier or wait shows. Every access is checked against the bounds of its tensor.
 """
 
+import functools
 import operator
 import re
 
@@ -11,20 +12,20 @@ import numpy as np
 
 from pinnsweep.executors.ptx import driver
 
-CARD = driver.Card(capability=90, processors=3, shared_bytes=227 * 1024)
+CARD = driver.Card("Interpreter", "0", capability=90, processors=3, shared_bytes=227 * 1024)
 LANES = np.arange(32)
-GROUP, MEMBER = LANES // 4, LANES % 4
 NAN = np.float32("nan").view(np.int32)
-BINARY = {
+OPERATIONS = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "rem": operator.mod, "min": np.minimum,
-    "and": operator.and_, "xor": operator.xor, "shl": operator.lshift,
+    "and": operator.and_, "xor": operator.xor, "shl": operator.lshift, "cvt": np.floor,
+    "neg": np.negative, "abs": np.abs, "sqrt": np.sqrt, "ex2": np.exp2, "lg2": np.log2, "not": np.logical_not,
 }  # fmt: skip
-UNARY = {"neg": np.negative, "abs": np.abs, "sqrt": np.sqrt, "ex2": np.exp2, "lg2": np.log2, "not": np.logical_not}
 COMPARISONS = {"lt": operator.lt, "gt": operator.gt, "le": operator.le, "eq": operator.eq, "neu": operator.ne}
 
 
 def use_it(monkeypatch):
     monkeypatch.setattr(driver, "card", lambda: CARD)
+    monkeypatch.setattr(driver, "is_sound", lambda: True)
     monkeypatch.setattr(driver, "loaded", Kernel)
     monkeypatch.setattr(driver, "can_launch", lambda tensor: True)
 
@@ -39,13 +40,25 @@ def bfloat16(bits):
 
 def product(shape, total, left, right):
     """The operands lie as the PTX manual draws them for m16n8k8; in m16n8k16, each register holds two."""
-    parts = [lambda bits: bits & -0x2000] if shape == "m16n8k8" else [lambda bits: bits << 16, lambda bits: bits & -0x10000]
-    result = 0
-    for part in parts:
-        a, b = ([floats(part(each)).reshape(8, 4).astype(float) for each in own] for own in (left, right))
-        result = result + np.block([[a[0], a[2]], [a[1], a[3]]]) @ np.hstack(b).T
-    added = [result[GROUP + 8 * (index // 2), 2 * MEMBER + index % 2] for index in range(4)]
-    return [(floats(old) + new).astype(np.float32) for old, new in zip(total, added)]
+    parts = (
+        [lambda bits: bits & -0x2000] if shape == "m16n8k8" else [lambda bits: bits << 16, lambda bits: bits & -0x10000]
+    )
+    a, b = np.array(left).reshape(2, 2, 8, 4).transpose(1, 2, 0, 3).reshape(16, 8), np.array(right).reshape(2, 8, 4)
+    result = sum(floats(part(a)).astype(float) @ floats(part(b)).transpose(0, 2, 1).reshape(8, 8) for part in parts)
+    return (floats(np.array(total)) + result.reshape(2, 32, 2).transpose(0, 2, 1).reshape(4, 32)).astype(np.float32)
+
+
+@functools.cache
+def parsed(text):
+    lines, labels = [], {}
+    for line in text.splitlines():
+        if line.endswith(":"):
+            labels[line[:-1]] = len(lines)
+        elif found := re.fullmatch(r"(?:@(\S+) )?([a-z][\w.]*) ?(.*);", line):
+            op, *flags = found[2].split(".")
+            operands = [each.strip("{}[]").split(", ") for each in re.findall(r"\{.*?\}|[^, ]+", found[3])]
+            lines.append((found[1], op, flags, operands))
+    return lines, labels
 
 
 class Kernel:
@@ -53,11 +66,9 @@ class Kernel:
 
     def __init__(self, code):
         self.code, self.parameters = code, re.findall(r"\.param \.u\d+ (\w+)", code.text)
+        self.lines, self.labels = parsed(code.text)
 
     def launch(self, blocks, *arguments):
-        lines = self.code.text.splitlines()
-        self.labels = {line[:-1]: index for index, line in enumerate(lines) if line.endswith(":")}
-        self.lines = [re.fullmatch(r"(?:@(\S+) )?([a-z][\w.]*) ?(.*);", line) for line in lines]
         self.memory, self.given = {}, {}
         for number, (name, argument) in enumerate(zip(self.parameters, arguments, strict=True), 1):
             if isinstance(argument, int):
@@ -79,7 +90,9 @@ class Kernel:
 
         def read(name):
             if name not in registers:
-                registers[name] = np.full(32, int(name[2:], 16) if name.startswith("0f") else int(name)).astype(np.int32)
+                registers[name] = np.full(32, int(name[2:], 16) if name.startswith("0f") else int(name)).astype(
+                    np.int32
+                )
             return registers[name]
 
         def cells(operand, count):
@@ -91,14 +104,13 @@ class Kernel:
             return self.memory[space], addresses % 2**40 // 4 + np.arange(count)[:, None]
 
         while position < len(self.lines):
-            line, position = self.lines[position], position + 1
-            if not line or not (active := read(line[1]) if line[1] else LANES >= 0).any():
+            (guard, op, flags, operands), position = self.lines[position], position + 1
+            active = read(guard) if guard else slice(None)
+            if guard and not active.any():
                 continue
-            op, *flags = line[2].split(".")
-            operands = [each.strip("{}[]").split(", ") for each in re.findall(r"\{.*?\}|[^, ]+", line[3])]
             if op == "bra":
-                assert active.all()
-                position = self.labels[line[3]]
+                assert not guard or active.all()
+                position = self.labels[operands[0][0]]
             elif op in ("bar", "ret"):
                 yield from [None] * (flags == ["sync"])
             elif op == "cp" and not operands:
@@ -116,7 +128,11 @@ class Kernel:
             else:
                 if op == "ld":
                     is_given = flags[0] == "param"
-                    results = [self.given[operands[1][0]]] if is_given else operator.getitem(*cells(operands[1], len(operands[0])))
+                    results = (
+                        [self.given[operands[1][0]]]
+                        if is_given
+                        else operator.getitem(*cells(operands[1], len(operands[0])))
+                    )
                 elif op == "mma":
                     results = product(flags[2], *([*map(read, operands[index])] for index in (3, 1, 2)))
                 else:
@@ -137,4 +153,4 @@ def compute(op, flags, args):
     args = [*map(floats, args)] if flags[-1] == "f32" else args
     if op == "div":
         return args[0] / args[1] if flags[-1] == "f32" else args[0] // args[1]
-    return (BINARY | UNARY | {"cvt": np.floor, "setp": COMPARISONS.get(flags[0])})[op](*args)
+    return (COMPARISONS[flags[0]] if op == "setp" else OPERATIONS[op])(*args)

@@ -32,6 +32,7 @@ from pinnsweep.optimisers.adam import Adam
 GPU = "cuda" if torch.cuda.is_available() else "cpu"
 TOLERANCE = {"float32": 5e-5, "float64": 1e-11}
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton runs on Linux only")
+needs_gpu = pytest.mark.skipif(GPU == "cpu", reason="the interpreters do not show this")
 EXECUTORS = ["torch", "numba", "ptx", pytest.param("triton", marks=needs_triton)]
 
 
@@ -206,3 +207,45 @@ def test_the_papers_network_has_its_parameter_count_and_glorot_weights():
     assert network.parameters == 18242
     assert hidden[..., :-1].std() == pytest.approx((2 / 80) ** 0.5, rel=0.02)
     assert not hidden[..., -1].any()
+
+
+@pytest.mark.parametrize("name", ["ptx", pytest.param("triton", marks=needs_triton)])
+@pytest.mark.parametrize(("width", "wanted"), [(64, [(2, 0)]), (100, [(1, 0)]), (128, [(0, 0)])])
+def test_wide_networks_are_right_or_refused(name, width, wanted):
+    network = Mlp(2, 1, 2, width)
+    case = network, *make_case(network, wanted, 17, runs=1)
+    if name == "ptx" and width > 64:
+        with pytest.raises(Unsupported, match="does not fit"):
+            build(name, *case)
+    else:
+        assert_matches_autograd(build(name, *case), *case, TOLERANCE["float32"])
+
+
+@pytest.mark.parametrize("name", ["ptx", pytest.param("triton", marks=needs_gpu)])
+def test_tf32_rounds_its_operands(name):
+    """Cutting them off would shrink every product of positive numbers by about 7e-4."""
+    network = Mlp(1, 1, 2, 32, tf32=True)
+    batch, weights = make_case(network, [], 32, runs=8)
+    weights = 0.2 * abs(weights)
+    batch.inputs[:] = abs(batch.inputs)
+    rounded, exact = (build(each, network, batch, weights).residuals(0)[:, 0] for each in (name, "torch"))
+    assert abs(np.mean(rounded / exact - 1)) < 1e-4
+    assert 1e-6 < abs(rounded / exact - 1).max() < 2e-3
+
+
+@needs_gpu
+@pytest.mark.parametrize("style", ["kept on the host", "made on the device", "looked up"])
+def test_torch_on_a_gpu_takes_residuals_that_use_the_host(style):
+    two, table = torch.tensor([2.0]), torch.tensor([1.0, 2.0])
+
+    def head(inputs):
+        u = inputs.outputs[0][0][(0,)]
+        factors = {"kept on the host": lambda: two, "made on the device": lambda: torch.tensor(2.0, device=u.device)}
+        return [factors.get(style, lambda: table[(u > 0).long()])() * u]
+
+    network = Mlp(1, 1, 1, 4)
+    batch, weights = make_case(network, [], 9, head=head, residuals=1)
+    executors = [executor_class("torch")(network, [batch], 1, fresh_state(weights, "float32"), at) for at in (GPU, "cpu")]
+    for executor in executors:
+        Adam([{"epochs": 5, "lr": 1e-2, "lr_decay": 1}] * 2).advance(executor, 0, 5, np.ones(2, bool))
+    assert_close(*(executor.state().weights for executor in executors), 1e-5)

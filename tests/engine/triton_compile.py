@@ -57,7 +57,9 @@ def main():
         "odd": (odd, *make_case(odd, [], 5, (0, 1), head=functions_of_the_field, residuals=6)),
     }
     for capability, (name, (network, batch, weights)) in itertools.product((80, 90), shapes.items()):
-        launcher = TritonLauncher(network, Layout(network, by_rows), batch, "cpu", "bf16x6" if network is paper else "ieee")
+        launcher = TritonLauncher(
+            network, Layout(network, by_rows), batch, "cpu", "bf16x6" if network is paper else "ieee"
+        )
         for training in (True, False):
             kernel = compile_for(capability, launcher, torch.tensor(weights).float(), training)
             assert f".target sm_{capability}" in kernel.asm["ptx"]

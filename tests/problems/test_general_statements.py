@@ -127,16 +127,18 @@ def test_d_differentiates_fields_observables_coordinates_and_data_at_any_depth()
             values = torch.autograd.grad(values.sum(), at, create_graph=True)[0][axis]
         return values
 
-    k, u = (at[0] * at[1]).exp(), wave(at)
-    flux = along(k * along(u * u, 0), 0, 1)
-    expected = torch.stack([flux, flux, along(k, 1), along(3 * torch.atan(u * at[0]), 1, 1), 0 * u])
+    u = wave(at)
+    values = (at[0] * at[1]).exp()
+    flux = along(values * along(u * u, 0), 0, 1)
+    expected = torch.stack([flux, flux, along(values, 1), along(3 * torch.atan(u * at[0]), 1, 1), 0 * u])
     np.testing.assert_allclose(found, expected.detach(), atol=1e-6)
 
 
 def test_a_declared_name_wins_over_a_spelt_one():
     problem = Problem({"x": (0, 1), "n": (0, 1), "u": (0, 1), "nu": (0, 1)}, ["T", "T_x"], {"T_n": 5.0})
     assert [problem.derivative(name) for name in ("T_nu", "T_un", "T_x", "T_xx", "T_x_x", "T_n")] == [
-        ("T", (0, 0, 0, 1)), ("T", (0, 1, 1, 0)), ("T_x", (0, 0, 0, 0)), ("T", (2, 0, 0, 0)), ("T_x", (1, 0, 0, 0)), None,
+        ("T", (0, 0, 0, 1)), ("T", (0, 1, 1, 0)), ("T_x", (0, 0, 0, 0)),
+        ("T", (2, 0, 0, 0)), ("T_x", (1, 0, 0, 0)), None,
     ]  # fmt: skip
     assert problem.derivative(problem.spell("T", (1, 0, 0, 0))) == ("T", (1, 0, 0, 0))
 

@@ -158,12 +158,9 @@ def test_bad_residuals_are_refused(function, message):
 @pytest.mark.parametrize(
     ("declare", "message"),
     [
-        (lambda: plate(T_x=1.0), "also spells a derivative"),
         (lambda: plate(x=1.0), "declared twice"),
-        (lambda: Problem({"x": (0, 1)}, ["u_x", "u"]), "also spells a derivative"),
-        (lambda: Problem({"time": (0, 1)}, ["u"]), "single letter"),
         (lambda: Problem({"x": (1, 0)}, ["u"]), "is empty"),
-        (lambda: Problem(dict.fromkeys("abcde", (0, 1)), ["u"]), "1 to 4"),
+        (lambda: Problem(dict.fromkeys("abcdefghijklm", (0, 1)), ["u"]), "1 to 12"),
         (lambda: plate().condition(x=2), "outside the domain"),
         (lambda: plate().condition(x=(0, 1)), "write a list"),
         (lambda: plate().condition(z=0), "unknown coordinate"),

@@ -82,3 +82,14 @@ def test_format_2_opens_and_resumes(staged):
         (project / "rod.yaml").read_text().partition("  - {method: bayes")[0].replace("halving", "grid")
     )
     assert run_inline(project / "rod.yaml", store).run_steps == 4 * (18 - 6)  # from the pruned runs' saved state
+
+
+def test_format_3_keeps_windows_shapes_estimates_and_bands(tmp_path):
+    shutil.copytree(STORES / "format-3", tmp_path, dirs_exist_ok=True)
+    store = tmp_path / "store"
+    disc, rod = (pinnsweep.model(name, store=store) for name in ("disc", "rod"))
+    assert disc(x=0.3, y=0.1, t=[0.05, 0.15])["T"] == pytest.approx([0.7315034, 0.49560256])
+    assert rod(x=0.5) == pytest.approx({"T": 0.87519385, "k": 0.67031956, "k_low": 0.66338097, "k_high": 0.67733073})
+    assert (disc.solved, disc.error_estimate, rod.solved) == (False, pytest.approx(0.2302747), True)
+    for name in ("disc", "rod"):
+        assert run_inline(tmp_path / f"project/{name}.yaml", store).jobs == []

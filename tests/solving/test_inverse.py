@@ -12,7 +12,7 @@ from pinnsweep import Problem, Unknown
 from pinnsweep.diagnosis.pilot import find_scaling
 from pinnsweep.problems.evidence import Evidence, Samples
 from pinnsweep.problems.formulation import Case, Formulation
-from pinnsweep.problems.scope import exact_values
+from pinnsweep.problems.numpy_scope import exact_values
 from pinnsweep.reports.agreement import warnings_about
 from pinnsweep.reports.selection import Selection
 from pinnsweep.search.sweep import load_sweep

@@ -177,7 +177,8 @@ def test_seeds_that_disagree_are_flagged(tmp_path, is_pinned):
 def test_an_unsolved_problem_is_flagged(tmp_path):
     problem = ring()
     problem.exact_solution = None
-    solve(problem, tmp_path, settings={"epochs": 0, "finish": "none", "w_u": 10})
+    settings = {"epochs": 0, "finish": "none", "w_u": 10}
+    pinnsweep.run({"name": "own", "problem": problem, "settings": settings}, store=tmp_path)
     assert verdict(Selection(Store(tmp_path).read("own"))).startswith("Not solved: the estimated error is")
 
 

@@ -106,7 +106,9 @@ class Assembler:
         """The kernel takes the pointers, and then the sizes."""
         self.capability, self._lines, self._count = capability, list[str](), 0
         self._parameters = [*(f".param .u64 {name}" for name in pointers), *(f".param .u32 {name}" for name in sizes)]
-        self.pointers = {name: Pointer("global", self.value("ld.param.u64", f"[{name}]", kind="a")) for name in pointers}
+        self.pointers = {
+            name: Pointer("global", self.value("ld.param.u64", f"[{name}]", kind="a")) for name in pointers
+        }
         self.sizes = {name: self.value("ld.param.u32", f"[{name}]") for name in sizes}
         self.thread, self.block = self.value("mov.u32", "%tid.x"), self.value("mov.u32", "%ctaid.x")
         self._shared, self._shared_numbers = Pointer("shared", self.value("mov.u32", "workspace")), 0

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 
 import torch
 
+from pinnsweep.executors.devices import driver_version
 from pinnsweep.executors.ptx.assembly import Code
 
 
 class Card(NamedTuple):
+    name: str
+    driver: str
     capability: int
     processors: int
     shared_bytes: int  # the most for one block
@@ -17,7 +20,17 @@ class Card(NamedTuple):
 
 def card() -> Card:
     own = torch.cuda.get_device_properties(torch.cuda.current_device())
-    return Card(10 * own.major + own.minor, own.multi_processor_count, own.shared_memory_per_block_optin)
+    sizes = own.multi_processor_count, own.shared_memory_per_block_optin
+    return Card(own.name, driver_version(), 10 * own.major + own.minor, *sizes)
+
+
+def is_sound() -> bool:
+    """After an illegal access, every later call in the process fails."""
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError:
+        return False
+    return True
 
 
 def can_launch(tensor: torch.Tensor) -> bool:

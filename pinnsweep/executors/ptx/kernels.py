@@ -213,7 +213,9 @@ class _Writer:
         code.sync_block()
 
     def _features(self, side: int) -> list[Number]:
-        return evaluate(self._code, self._shape.embedding, lambda name: self._column(side * self._shape.inputs + name[1]))
+        return evaluate(
+            self._code, self._shape.embedding, lambda name: self._column(side * self._shape.inputs + name[1])
+        )
 
     def _column(self, index: int) -> Register:
         return self._columns.row(self._padded, index).number()

@@ -69,6 +69,9 @@ class PtxLauncher(Launcher):
         resident = self._card.processors * driver.loaded(self._codes[training]).blocks_per_processor
         return min(resident, len(self._batch.draw) * self._tiles)
 
+    def identity(self) -> object:
+        return self._codes
+
     def slices(self) -> int:
         """As many as there may be blocks that have tiles of one run."""
         share = len(self._batch.draw) * self._tiles // self._blocks(True)
@@ -81,7 +84,10 @@ class PtxLauncher(Launcher):
         self._launch(weights, slices, self._stash, True)
 
     def _launch(self, weights: torch.Tensor, result: torch.Tensor, stash: torch.Tensor, training: bool) -> None:
-        blocks, tables = self._blocks(training), (self.tables[name] for name in ("columns", "scalars", "draw", "offsets"))
+        blocks, tables = (
+            self._blocks(training),
+            (self.tables[name] for name in ("columns", "scalars", "draw", "offsets")),
+        )
         sizes = self._network.layers, self._layout.size, self._tiles, *divmod(len(weights) * self._tiles, blocks)
         kernel = driver.loaded(self._codes[training])
         kernel.launch(blocks, weights, result, *tables, stash, *sizes, result.shape[1], result.stride(0))

@@ -31,10 +31,22 @@ def _recall(stash: tl.tensor, shape: tl.constexpr) -> tl.tuple:
 
 
 @triton.jit
+def _nudged(x: tl.tensor) -> tl.tensor:
+    return tl.where(x == x, (x.to(tl.int32, bitcast=True) + 0x1000).to(tl.float32, bitcast=True), x)  # NaN stays
+
+
+@triton.jit
+def _dot(left: tl.tensor, right: tl.tensor, total: tl.tensor, shape: tl.constexpr) -> tl.tensor:
+    if shape.precision == "tf32":  # the tensor cores cut off 13 bits, so half of the last one is added first
+        left, right = _nudged(left), _nudged(right)
+    return tl.dot(left, right, total, input_precision=shape.precision)
+
+
+@triton.jit
 def _products(matrix: tl.tensor, tile: tl.tuple, shape: tl.constexpr) -> tl.tuple:
     result = ()
     for s in tl.static_range(shape.streams):
-        result += (tl.dot(matrix, tile[s], input_precision=shape.precision),)
+        result += (_dot(matrix, tile[s], tl.zeros(tile[s].shape, tl.float32), shape),)
     return result
 
 
@@ -181,7 +193,7 @@ def _backward(
         incoming = _outputs_of(before, layer - 1, ACTIVATE, ACTIVATE_FIRST, shape)
         outer = tl.zeros((shape.padded, shape.padded), tl.float32)
         for s in tl.static_range(shape.streams):
-            outer = tl.dot(d[s], tl.trans(incoming[s]), outer, input_precision=shape.precision)
+            outer = _dot(d[s], tl.trans(incoming[s]), outer, shape)
         tl.atomic_add(gradient + start + cells, outer, square, sem="relaxed")
         tl.atomic_add(gradient + start + shape.width * shape.stride + feature, tl.sum(d[0], 1), live, sem="relaxed")
         transposed = tl.trans(tl.load(weights + start + cells, square, 0.0))

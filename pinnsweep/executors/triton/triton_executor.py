@@ -1,6 +1,7 @@
 """The Triton executor."""
 
 import functools
+import inspect
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -143,6 +144,11 @@ class TritonLauncher(Launcher):
             shape,
         )
 
+    def identity(self) -> object:
+        like = self.tables["columns"]
+        compiled = [each for training in (False, True) for each in self._arguments(like, like, like, training)[-6:]]
+        return triton.__version__, inspect.getsource(kernels), [getattr(each, "__name__", each) for each in compiled]
+
     def compile(self, weights: torch.Tensor, training: bool) -> Any:
         arguments = self._arguments(weights, weights, weights, training)
         return kernels.visit_tiles.warmup(*arguments, grid=self._grid, num_warps=self.warps, num_stages=1)
@@ -170,3 +176,12 @@ class TritonExecutor(LaunchingExecutor):
         if not self.weights.is_cuda or torch.cuda.get_device_capability(device) < (8, 0):
             return "ieee"
         return "tf32" if network.tf32 else "bf16x6" if network.width > _SMALLEST_BLOCK else "ieee"
+
+
+class PlainTritonExecutor(TritonExecutor):
+    """The same kernel without the tensor cores, where most of Triton's known faults lie."""
+
+    name = "triton-plain"
+
+    def _precision(self, network: Mlp, device: str) -> str:
+        return "ieee"

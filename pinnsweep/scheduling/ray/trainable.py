@@ -23,7 +23,7 @@ class PackTrial(tune.Trainable):
             os.environ["HOME"] = setup.home
         sys.path += [folder for folder in setup.import_path if folder not in sys.path]
         self._mailbox = mailbox
-        self._worker = Worker(receive(setup.formulation, setup.secret), config["kind"])
+        self._worker = Worker(receive(setup.formulation, setup.secret), config["kind"], setup.secret)
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -32,6 +32,8 @@ class PackTrial(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         if self._events is None:
+            if self._worker.is_spoilt:  # only a new process gets a new CUDA context
+                os._exit(1)
             job = get(self._mailbox.take.remote(self.trial_id, self.config["kind"]))
             self._events = self._worker.work(pickle.loads(job))
         event = next(self._events)

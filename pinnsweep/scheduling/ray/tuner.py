@@ -1,6 +1,7 @@
 """Runs Ray Tune for the driver: a trial for each pack, on every worker that the cluster has."""
 
 import logging
+import os
 import queue
 import threading
 import time
@@ -15,7 +16,8 @@ from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pinnsweep.errors import SweepError
-from pinnsweep.scheduling.messages import Failed
+from pinnsweep.executors.devices import survey_gpus
+from pinnsweep.scheduling.messages import Failed, Note
 from pinnsweep.scheduling.ray.mailbox import Mailbox
 from pinnsweep.scheduling.ray.pool import Cluster, Setup
 from pinnsweep.scheduling.ray.trainable import PackTrial
@@ -29,7 +31,7 @@ _OBJECT_STORE_BYTES = 2**30
 
 def serve(setup: Setup, jobs: queue.SimpleQueue[Any], driver: Connection) -> None:
     """Returns only by an exception."""
-    _connect(setup)
+    _connect(setup, driver)
     driver.send({})  # connected
     # With a soft affinity, Ray puts an actor that needs no resources on a random node, whose loss would end the sweep.
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
@@ -52,7 +54,7 @@ def serve(setup: Setup, jobs: queue.SimpleQueue[Any], driver: Connection) -> Non
     raise SweepError("Ray Tune stopped before the sweep was done")
 
 
-def _connect(setup: Setup) -> None:
+def _connect(setup: Setup, driver: Connection) -> None:
     cluster = setup.cluster
     if cluster.address:
         try:
@@ -64,7 +66,7 @@ def _connect(setup: Setup) -> None:
     ray.init(
         "local",
         num_cpus=cluster.cpus,
-        num_gpus=_usable_gpus() if cluster.gpus is None else cluster.gpus,
+        num_gpus=_usable_gpus(driver) if cluster.gpus is None else cluster.gpus,
         include_dashboard=False,
         object_store_memory=_OBJECT_STORE_BYTES,
         logging_level=logging.WARNING,
@@ -96,15 +98,21 @@ def _is_growing() -> bool:
     return bool(status.pending_launches or status.pending_nodes)
 
 
-def _usable_gpus() -> int:
-    """Ray counts the GPUs that are there, even if this build of torch cannot drive them."""
-    from ray._private.accelerators import NvidiaGPUAcceleratorManager
+def _usable_gpus(driver: Connection) -> int:
+    """Ray would count all that are listed. Any that does not work is hidden from it."""
+    from ray._private.accelerators import NvidiaGPUAcceleratorManager as Listed
 
-    if not NvidiaGPUAcceleratorManager.get_current_node_num_accelerators():
+    visible = Listed.get_current_process_visible_accelerator_ids()
+    if visible == [] or not Listed.get_current_node_num_accelerators():
         return 0
-    import torch
-
-    return torch.cuda.device_count()
+    survey = survey_gpus()
+    for fault in survey.faults:
+        driver.send(Note(fault))
+    if survey.faults:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(
+            visible[index] if visible else str(index) for index in survey.usable
+        )
+    return len(survey.usable)
 
 
 class Relay(tune.Callback):
@@ -153,11 +161,9 @@ class Relay(tune.Callback):
         self.count_slots()
 
     def _census(self) -> dict[str, int]:
-        """A node with GPUs trains on those alone."""
         slots: Counter[str] = Counter()
         for resources in (node["Resources"] for node in ray.nodes() if node["Alive"]):
-            kind = "gpu" if resources.get("GPU", 0) >= 1 and self._limits["gpu"] != 0 else "cpu"
-            slots[kind] += int(resources.get(kind.upper(), 0))
+            slots.update({kind: int(resources.get(kind.upper(), 0)) for kind in _RESOURCES})
         limited = {
             kind: count if self._limits[kind] is None else min(count, self._limits[kind] or 0)
             for kind, count in slots.items()
