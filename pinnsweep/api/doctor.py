@@ -24,7 +24,7 @@ _TINY_SWEEP = {
     "seeds": 2,
     "settings": {"layers": 2, "width": 8, "epochs": 200, "finish": "none", "scaling": "none"},
 }
-_FOLDERS = re.compile(r"(?<![\w:/.])(?:/[^/\n]+)+/")
+_FOLDERS = re.compile(r"(?<![\w:/.])(?:/[^/:;\n]+)+/")
 
 
 @dataclass(frozen=True)

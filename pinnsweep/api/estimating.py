@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pinnsweep.allowance import usable_cores
+from pinnsweep.errors import InputError
 from pinnsweep.executors.devices import driver_version, survey_gpus
 from pinnsweep.isolation import plain_torch
 from pinnsweep.losses.metrics import metric_names
@@ -45,8 +46,11 @@ def estimate(
     """
     place = Store(store)
     resolved = load_sweep(sweep, set, place)
-    if gpus is None:
-        gpus = len(survey_gpus().usable) if driver_version() else 0
+    if gpus or (gpus is None and driver_version()):
+        survey = survey_gpus()
+        if gpus and not survey.usable:
+            raise InputError(f"--gpus: there is none to time. {survey.faults[0]}")
+        gpus = gpus or len(survey.usable)
     workers = gpus or cpus or usable_cores()
     meter, ledger = _Meter(resolved, "cuda" if gpus else "cpu"), Ledger(place.sweep_folder(resolved.name))
     rows = []

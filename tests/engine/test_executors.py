@@ -1,6 +1,7 @@
 import dataclasses
 import gc
 import importlib.util
+import json
 import os
 import subprocess
 import sys
@@ -88,13 +89,13 @@ def test_a_triton_program_can_take_several_tiles(monkeypatch):
 
 
 @needs_triton
-def test_triton_compiles_for_ampere_and_hopper():
+@pytest.mark.parametrize("capability", [75, 80, 89, 90])
+def test_the_kernels_compile_and_fit_on_each_generation(capability):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    script = Path(__file__).with_name("triton_compile.py")
-    report = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+    script = Path(__file__).with_name("gpu_compile.py")
+    report = subprocess.run([sys.executable, script, str(capability)], env=environment, capture_output=True, text=True)
     assert report.returncode == 0, report.stderr
-    assert "sm_80" in report.stdout
-    assert "sm_90" in report.stdout
+    assert json.loads(report.stdout) == [["ptx", "triton"] if capability >= 80 else ["triton"]] * 2
 
 
 @pytest.mark.parametrize(("size", "registers"), [(16, 16), (16, 32), (64, 32)])

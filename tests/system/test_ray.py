@@ -54,7 +54,7 @@ def project(folder, space):
 
 def test_each_worker_gets_its_own_gpu(tmp_path):
     project(tmp_path, {"const.k": [101, 102]})
-    result = cli("run", "ode.yaml", "--gpus", 2, "--cpus", 2, cwd=tmp_path, CUDA_VISIBLE_DEVICES="0,1")
+    result = cli("run", "ode.yaml", "--gpus", 2, "--cpus", 0, cwd=tmp_path, CUDA_VISIBLE_DEVICES="0,1")
     assert result.returncode == 0, result.stderr
     gpus, processes = zip(*(path.name.split("-")[1:] for path in tmp_path.glob("gpu-*")))
     assert (sorted(gpus), len(set(processes))) == (["0", "1"], 2)

@@ -22,15 +22,19 @@ _MOST_TOTALS = 96  # quads that a lane can hold at once, with few of them spille
 
 class PtxLauncher(Launcher):
     def __init__(self, network: Mlp, layout: Layout, batch: Batch, device: str, card: driver.Card) -> None:
-        self._warps = min(int(os.environ.get("WARPS", _WARPS)), math.ceil(batch.points / POINTS))
-        super().__init__(network, layout, batch, device, self._warps * POINTS)
         self._card, hidden = card, LayerBlocks.of(network.width, network.width)
         if card.capability < 80:
             raise Unsupported("the card has no TF32 tensor cores")
         widest = blocks_of(max(network.shapes[0][1] - 1, network.width, network.outputs))
         if widest * len(batch.streams) + math.ceil(hidden.rows / 2) * (hidden.columns + 1) > _MOST_TOTALS:
             raise Unsupported("a layer does not fit in registers")
-        self._codes = {training: self._code(training) for training in (False, True)}
+        for warps in range(min(int(os.environ.get("WARPS", _WARPS)), math.ceil(batch.points / POINTS)), 0, -1):
+            self._warps = warps
+            super().__init__(network, layout, batch, device, warps * POINTS)
+            self._codes = {training: network_kernel(self._shape(training), card.capability) for training in (False, True)}
+            if self._codes[True].shared_bytes <= card.shared_bytes:
+                return
+        raise Unsupported("a tile does not fit in shared memory")
 
     def _shape(self, training: bool) -> Shape:
         network, batch = self._network, self._batch
@@ -53,12 +57,6 @@ class PtxLauncher(Launcher):
             warps=self._warps,
             options=frozenset(os.environ.get("OPTIONS", "").split(",")),
         )
-
-    def _code(self, training: bool) -> Code:
-        code = network_kernel(self._shape(training), self._card.capability)
-        if code.shared_bytes > self._card.shared_bytes:
-            raise Unsupported("a tile does not fit in shared memory")
-        return code
 
     @functools.cached_property
     def _stash(self) -> torch.Tensor:
