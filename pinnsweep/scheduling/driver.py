@@ -180,17 +180,16 @@ class Driver:
         if (overdue := time.monotonic() - self._deadline) > _GRACE_SECONDS or (overdue >= 0 and not self._flights):
             raise OutOfTime
         event = self._pool.next_event()
+        self._has_workers |= isinstance(event, (Started, Report, Failed))
         if isinstance(event, Note):
             self._display.note(event.message)
         elif isinstance(event, Started):
-            self._has_workers = True
             self._flights[event.job].started = time.monotonic()
             self._packer.memory[self._flights[event.job].kind] = event.memory
             self._display.note(event.description)
         elif isinstance(event, Report):
             self._on_report(event)
         elif isinstance(event, Failed):
-            self._has_workers = True
             self._on_failure(event)
         if self._has_workers:
             self._display.advance(0)  # keeps the clock going through a long step

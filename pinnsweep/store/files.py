@@ -4,14 +4,12 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pinnsweep.errors import SweepError
-
-Parsed = TypeVar("Parsed")
 
 
 class Damaged(SweepError):
@@ -42,7 +40,7 @@ def write_json(path: Path, value: Any) -> None:
     write_atomically(path, lambda file: file.write(json.dumps(value).encode()))
 
 
-def read_json(path: Path, parse: Callable[[Any], Parsed]) -> Parsed | None:
+def read_json[Parsed](path: Path, parse: Callable[[Any], Parsed]) -> Parsed | None:
     """None if the file is missing, or is not what `parse` expects."""
     try:
         return parse(json.loads(path.read_bytes()))

@@ -43,7 +43,9 @@ def assemble(code, capability):
     with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
         file.write(code.text)
         file.flush()
-        subprocess.run([triton.knobs.nvidia.ptxas.path, f"-arch=sm_{capability}", file.name, "-o", "/dev/null"], check=True)
+        subprocess.run(
+            [triton.knobs.nvidia.ptxas.path, f"-arch=sm_{capability}", file.name, "-o", "/dev/null"], check=True
+        )
 
 
 def fitting_kernels(capability, network, batch):

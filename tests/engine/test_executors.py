@@ -246,7 +246,9 @@ def test_torch_on_a_gpu_takes_residuals_that_use_the_host(style):
 
     network = Mlp(1, 1, 1, 4)
     batch, weights = make_case(network, [], 9, head=head, residuals=1)
-    executors = [executor_class("torch")(network, [batch], 1, fresh_state(weights, "float32"), at) for at in (GPU, "cpu")]
+    executors = [
+        executor_class("torch")(network, [batch], 1, fresh_state(weights, "float32"), at) for at in (GPU, "cpu")
+    ]
     for executor in executors:
         Adam([{"epochs": 5, "lr": 1e-2, "lr_decay": 1}] * 2).advance(executor, 0, 5, np.ones(2, bool))
     assert_close(*(executor.state().weights for executor in executors), 1e-5)

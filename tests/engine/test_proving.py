@@ -27,7 +27,9 @@ NETWORK = Mlp(2, 1, 2, 6)
 def only_ptx_and_torch(monkeypatch, request):
     """Triton's interpreter is slow."""
     if "safer" not in request.node.name:
-        monkeypatch.setattr("pinnsweep.executors.choice.executors_for", lambda at: ["ptx" if at != "cpu" else "numba", "torch"])
+        monkeypatch.setattr(
+            "pinnsweep.executors.choice.executors_for", lambda at: ["ptx" if at != "cpu" else "numba", "torch"]
+        )
 
 
 def writes_nothing(monkeypatch):

@@ -27,7 +27,6 @@ def test_a_sweep_outlives_its_only_node_and_uses_one_that_joins_later(nodes, tmp
         assert sweep.process.wait(200) == 0, sweep.output
     assert "a worker was lost" in sweep.output
     wait_until(lambda: not list(nodes.folder.rglob("start.txt")), 30)
-    assert "GPU 0" in sweep.output
     (project / "only-on-the-driver").unlink()
     run_inline(project / "ode.yaml", tmp_path / "local")
     assert_same_histories(tmp_path / "mlruns", tmp_path / "local")

@@ -65,7 +65,7 @@ def test_a_client_address_gets_advice_that_works(tmp_path):
 
 
 def test_setup_replaces_a_broken_environment_and_refuses_a_python_without_wheels(tmp_path):
-    for name in ("scripts/setup", "pyproject.toml", "constraints.txt"):
+    for name in ("scripts/setup", "pyproject.toml", "constraints.txt", ".python-version"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(ROOT / name, tmp_path / name)
     (tmp_path / ".venv/bin").mkdir(parents=True)
@@ -80,6 +80,6 @@ def test_setup_replaces_a_broken_environment_and_refuses_a_python_without_wheels
         environment = os.environ | {"PYTHON": python, "PIP_NO_INDEX": "1"}
         return subprocess.run([tmp_path / "scripts/setup"], env=environment, capture_output=True, text=True).stderr
 
-    assert "needs CPython 3.11 to 3.14" in setup(str(tmp_path / "future"))
+    assert "needs CPython 3.14" in setup(str(tmp_path / "future"))
     assert "Installing into" in setup(sys.executable)
     assert [(tmp_path / ".venv" / name).exists() for name in ("left-over", "bin/pip")] == [False, True]

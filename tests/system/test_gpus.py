@@ -55,7 +55,7 @@ def start(y, y0):
 
 def run(folder, sweep, *arguments, **environment):
     (folder / "ode.py").write_text(PROBLEM)
-    (folder / "ode.yaml").write_text(f"problem: ode.py:problem\nstages: [{{method: grid, space: {{}}}}]\n{sweep}")
+    (folder / "ode.yaml").write_text(f"problem: ode.py:problem\n{sweep}")
     result = cli("run", "ode.yaml", *arguments, cwd=folder, **environment)
     assert result.returncode == 0, result.stderr
     assert set(pinnsweep.table("ode", "runs", store=folder / "mlruns").status) == {"finished"}

@@ -47,7 +47,7 @@ class Blocks:
         """[coordinates, blocks * points]."""
         axes = range(len(self.positions))
         spread = (
-            np.expand_dims(each, [1 + other for other in axes if other != axis])
+            np.expand_dims(each, tuple(1 + other for other in axes if other != axis))
             for axis, each in enumerate(self.positions)
         )
         return np.array([np.broadcast_to(each, self.shape).ravel() for each in spread])

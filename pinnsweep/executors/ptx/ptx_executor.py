@@ -11,7 +11,6 @@ from pinnsweep.executors.batch import Batch
 from pinnsweep.executors.launching import Launcher, LaunchingExecutor
 from pinnsweep.executors.layout import Layout
 from pinnsweep.executors.ptx import driver
-from pinnsweep.executors.ptx.assembly import Code
 from pinnsweep.executors.ptx.blocks import POINTS, LayerBlocks, blocked, blocks_of
 from pinnsweep.executors.ptx.kernels import Shape, network_kernel
 from pinnsweep.models.mlp import Mlp
@@ -31,7 +30,9 @@ class PtxLauncher(Launcher):
         for warps in range(min(int(os.environ.get("WARPS", _WARPS)), math.ceil(batch.points / POINTS)), 0, -1):
             self._warps = warps
             super().__init__(network, layout, batch, device, warps * POINTS)
-            self._codes = {training: network_kernel(self._shape(training), card.capability) for training in (False, True)}
+            self._codes = {
+                training: network_kernel(self._shape(training), card.capability) for training in (False, True)
+            }
             if self._codes[True].shared_bytes <= card.shared_bytes:
                 return
         raise Unsupported("a tile does not fit in shared memory")
