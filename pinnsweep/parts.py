@@ -9,11 +9,18 @@ SHAPES = {
     "ball": "geometry.primitives:Ball",
     "polygon": "geometry.primitives:Polygon",
 }
+MODULE_NETWORK = "models.modules.network:ModuleNetwork"  # for any `torch.nn.Module`, ours or a user's
+MODULES = {
+    "modified": "models.modules.architectures:Modified",
+    "pirate": "models.modules.architectures:Pirate",
+}
 NETWORKS = {
     "mlp": "models.mlp:Mlp",
+    **dict.fromkeys(MODULES, MODULE_NETWORK),
 }
 OPTIMISERS = {
     "adam": "optimisers.adam:Adam",
+    "soap": "optimisers.soap:Soap",
 }
 FINISHES = {
     "gauss-newton": "optimisers.gauss_newton:GaussNewton",

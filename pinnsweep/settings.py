@@ -1,5 +1,6 @@
 """Every setting, declared once. Validation, run keys, packing, MLflow and the docs all read this."""
 
+import json
 import math
 import numbers
 import re
@@ -9,11 +10,13 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from pinnsweep.errors import InputError, unknown_name
-from pinnsweep.parts import FINISHES, NETWORKS, OPTIMISERS
+from pinnsweep.parts import FINISHES, MODULES, NETWORKS, OPTIMISERS
 
 Config = Mapping[str, Any]
 
 AUTO = "auto"
+ARGUMENT = "network."  # how the settings that are a module's arguments begin
+SHAPE_SETTINGS = ("layers", "width", "activation", "fourier")  # a user's module reads none of these
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Setting:
     needs: str = ""  # what a problem must have for the setting to exist
 
     def parse(self, value: Any) -> Any:
+        value = value.__name__ if isinstance(value, type) and self.name == "network" else value
         if isinstance(value, str) and value in self.choices:
             return value
         if self.kind is str:
@@ -53,6 +57,22 @@ class Setting:
             layers = {parse_number(each, int, self.bounds) for each in listed}
             return ",".join(map(str, sorted(layers))) or "none"
         return parse_number(value, self.kind, self.bounds)
+
+
+@dataclass(frozen=True)
+class Argument(Setting):
+    """Of a module, which is the judge of its values. Its `kind` is that of its default."""
+
+    def parse(self, value: Any) -> Any:
+        if isinstance(value, bool) or (isinstance(value, str) and not value.startswith("[")):
+            return value
+        if isinstance(value, numbers.Real):
+            is_whole = isinstance(value, numbers.Integral) or (self.kind is int and float(value).is_integer())
+            return parse_number(value, int if is_whole and self.kind is not float else float)
+        try:  # spelt, so that it can be compared, hashed and shown
+            return json.dumps(json.loads(value) if isinstance(value, str) else value, allow_nan=False)
+        except (TypeError, ValueError):
+            raise InputError(f"expected a number, a word, or a list of those, got {reprlib.repr(value)}") from None
 
 
 def parse_number(value: Any, kind: type = float, bounds: tuple[float, float] = (-math.inf, math.inf)) -> Any:
@@ -79,7 +99,12 @@ def _choice(name: str, help: str, *choices: str, **details: Any) -> Setting:
 
 _POSITIVE = (0, math.inf)
 _DECLARED = (
-    _choice("network", "The kind of network.", *NETWORKS, neutral=next(iter(NETWORKS))),
+    _choice(
+        "network", "The kind of network, or your own module as `file.py:Name`.", *NETWORKS, neutral=next(iter(NETWORKS))
+    ),
+    Argument(
+        "network.<argument>", object, AUTO, "An argument of a module; `auto` is its default.", (AUTO,), neutral=AUTO
+    ),
     Setting("layers", int, 3, "Hidden layers.", bounds=(1, 256)),
     Setting("width", int, 24, "Neurons in each hidden layer.", bounds=(1, 4096)),
     _choice("activation", "Activation of the hidden layers.", "tanh", "sin", "silu"),
@@ -140,8 +165,8 @@ _DECLARED = (
     ),
     _choice("constraints", "`soft` ignores the problem's transforms.", "hard", "soft", needs="transforms"),
     _choice("optimiser", "What trains a run before any finish.", *OPTIMISERS, neutral=next(iter(OPTIMISERS))),
-    Setting("epochs", int, 5000, "Full-batch Adam steps.", bounds=(0, 100_000_000)),
-    _numeric("lr", 1e-3, "Adam's learning rate.", bounds=_POSITIVE),
+    Setting("epochs", int, 5000, "Its full-batch steps.", bounds=(0, 100_000_000)),
+    _numeric("lr", 1e-3, "Its learning rate.", bounds=_POSITIVE),
     _numeric("lr_decay", 1.0, "The last rate over the first; it falls exponentially.", bounds=(0, 1), neutral=1.0),
     _choice("finish", "A float64 optimiser that follows Adam.", "none", *FINISHES, neutral="none"),
     Setting(
@@ -166,6 +191,22 @@ _DECLARED = (
         1.0,
         "Weight of a loss term, or of `<term>.<component>`; it multiplies the automatic one.",
         bounds=_POSITIVE,
+    ),
+    _choice(
+        "balance",
+        "`gradient` keeps weighing the terms so that their gradients are equally long, until any finish.",
+        "none",
+        "gradient",
+        neutral="none",
+    ),
+    Setting(
+        "causal",
+        float,
+        0.0,
+        "Until any finish, an equation's points weigh exp(-`causal` * its loss before them in time).",
+        bounds=_POSITIVE,
+        neutral=0.0,
+        needs="a time",
     ),
     Setting(
         "points_<term>",
@@ -258,21 +299,35 @@ _ELSEWHERE = {
     "depth": "layers",
     "neurons": "width",
     "iterations": "epochs",
-    "optimizer": "finish",
+    "optimizer": "optimiser",
 }
 
 
 class Catalog(Mapping[str, Setting]):
     """The settings of one problem: each family has become a setting per field, term or constant."""
 
-    def __init__(self, members: Mapping[str, Mapping[str, Any]], features: Mapping[str, bool]) -> None:
-        """`members` gives, for each family, its names and their defaults; None stands for the family's."""
+    def __init__(
+        self, members: Mapping[str, Mapping[str, Any]], features: Mapping[str, bool], modules: Mapping[str, Any]
+    ) -> None:
+        """`members` gives, for each family, its names and their defaults; None stands for the family's.
+
+        `modules` are the sources of the networks that the sweep names.
+        """
+        self._modules, arguments = (
+            modules,
+            {name: each for own in modules.values() for name, each in own.defaults.items()},
+        )
+        members = {**members, "network.<argument>": dict.fromkeys(arguments)}
         self._settings: dict[str, Setting] = {}
         for setting in (setting for setting in SETTINGS if not setting.needs or features[setting.needs]):
             prefix, is_family, _ = setting.name.partition("<")
             for name, default in members[setting.name].items() if is_family else [("", None)]:
                 default = setting.default if default is None else default
                 self._settings[prefix + name] = replace(setting, name=prefix + name, default=default)
+        for name, default in arguments.items():
+            if type(default) in (int, float):
+                self._settings[ARGUMENT + name] = replace(self[ARGUMENT + name], kind=type(default))
+        self._settings["network"] = replace(self["network"], choices=tuple({**NETWORKS, **modules}))
         affine = {"w_": 1.0, "b_": 0.0}
         self._unscaled = {name: affine[name[:2]] for name in self._settings if name[:2] in affine and "." not in name}
 
@@ -310,11 +365,25 @@ class Catalog(Mapping[str, Setting]):
     def shape_names(self) -> list[str]:
         return [name for name, setting in self._settings.items() if setting.splits_packs]
 
+    def is_read(self, name: str, network: str) -> bool:
+        """Whether a setting has any effect with this network."""
+        module = self._modules.get(network)
+        if name.startswith(ARGUMENT):
+            return module is not None and name.removeprefix(ARGUMENT) in module.defaults
+        if name.startswith("fourier."):
+            return module is None
+        return module is None or network in MODULES or name not in SHAPE_SETTINGS
+
     def keyed(self, config: Config) -> dict[str, Any]:
-        settings = self._settings
-        return {
+        """A module counts by its code, and not by where it lies."""
+        settings, network = self._settings, choice_of(config, "network", NETWORKS)
+        own = {
             name: value for name, value in config.items() if settings[name].keyed and value != settings[name].neutral
         }
+        if not self._modules:
+            return own
+        own |= {"network": self._modules[network].code} if network in self._modules else {}
+        return {name: value for name, value in own.items() if self.is_read(name, network)}
 
 
 def values_of(config: Config, names: Iterable[str]) -> tuple[Any, ...]:

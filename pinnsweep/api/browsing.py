@@ -34,8 +34,11 @@ def _links(store: Store, root: str) -> list[str]:
     for name in filter(experiments.__contains__, store.names()):
         order = {}
         with contextlib.suppress(InputError, SweepError):  # one sweep that cannot be read hides no other
-            objective = mlflow_name(store.read(name).plan.sweep.objective)
-            order = {"orderByKey": f"metrics.`{objective}`", "orderByAsc": "true"}
+            sweep = store.read(name).plan.sweep
+            order = {
+                "orderByKey": f"metrics.`{mlflow_name(sweep.objective)}`",
+                "orderByAsc": str(sweep.sign > 0).lower(),
+            }
         query = urlencode({"workflowType": "machine_learning", "compareRunsMode": "CHART"} | order)
         links.append(f"  {name}: {root}/#/experiments/{experiments[name]}/runs?{query}")
     return links

@@ -88,7 +88,9 @@ def run(
     has_attempts = any(Trait.ATTEMPTS in stage.traits for stage in resolved.stages)
     attempt_seconds = DEFAULT_TIME_LIMIT - _margin(DEFAULT_TIME_LIMIT) - 3 if math.isinf(limit) else math.inf
     uri = (os.environ.get("MLFLOW_TRACKING_URI") if tracking_uri is None else tracking_uri) or None
-    display = Display(name, resolved.context.objective, sum(stage.runs for stage in resolved.stages), progress)
+    display = Display(
+        name, resolved.context.objective, sum(stage.runs for stage in resolved.stages), progress, resolved.context.sign
+    )
     for note in _opening_notes(resolved, warnings, uri):
         display.note(note)
     with _begun_ledger(place, resolved, display) as ledger, Mirror(place, name, uri) as mirror:
@@ -96,6 +98,7 @@ def run(
         with resources.pool(resolved, shipment, log, display, mirror.follow) as pool, contextlib.closing(display):
             driver = Driver(resolved, ledger, pool, display, end - _margin(limit), attempt_seconds)
             complete = driver.run()
+        warnings += driver.metrics.failures.values()
         if complete:
             with display.step("Estimating the error"):
                 estimate_leaders(resolved.formulation, ledger, resources.workers, end - 1)

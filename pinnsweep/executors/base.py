@@ -113,6 +113,11 @@ class Executor(abc.ABC):
         self.batches[index] = batch
         self._update(index, not batch.has_points_of(old), not batch.has_scalars_of(old))
 
+    def update_all(self, batches: Sequence[Batch]) -> None:
+        """Of the first batches."""
+        for index, batch in enumerate(batches):
+            self.update(index, batch)
+
     def norms(self, batch: int) -> tuple[np.ndarray, np.ndarray]:
         """The mean square, by the points' weights, and the largest magnitude, in float64: [runs, components] each."""
         held = self.batches[batch]

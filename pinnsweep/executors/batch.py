@@ -1,7 +1,7 @@
 """What an executor is given: points, their weights, and the pointwise function to apply to the network there."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +50,20 @@ class Batch:
     @property
     def components(self) -> int:
         return self.weights.shape[1]
+
+    def of_runs(self, runs: Any) -> "Batch":
+        """Of some of its runs, each with a draw of its own."""
+        draws = self.draw[runs]
+        return replace(
+            self,
+            inputs=self.inputs[draws],
+            columns={name: values[draws] for name, values in self.columns.items()},
+            constants={name: values[draws] for name, values in self.constants.items()},
+            draw=np.arange(len(runs)),
+            scalars={name: values[runs] for name, values in self.scalars.items()},
+            weights=self.weights[runs],
+            point_weights=None if self.point_weights is None else self.point_weights[draws],
+        )
 
     def has_points_of(self, other: "Batch") -> bool:
         """Whether it holds the very same arrays, so that an executor need not lay them out again."""

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from pinnsweep.executors.base import Executor, State
-from pinnsweep.executors.batch import Batch
 from pinnsweep.executors.torch_executor import TorchExecutor
 
 _TOLERANCES = {False: 1e-4, True: 2e-2}  # by whether products are rounded to TF32
@@ -22,7 +21,7 @@ def disagreement(executor: Executor) -> tuple[float, str]:
     for run in runs:
         fresh = network.initial_weights(run) + np.random.default_rng(run).normal(0, _NUDGE, network.size)
         weights[run, : network.parameters] = fresh[: network.parameters]
-    own = [_of_runs(batch, runs) for batch in batches]
+    own = [batch.of_runs(runs) for batch in batches]
     exact, plain = (
         TorchExecutor(network, own, executor.trained, State(weights[runs].astype(dtype)))
         for dtype in (float, held.dtype)
@@ -32,7 +31,7 @@ def disagreement(executor: Executor) -> tuple[float, str]:
         gains[runs] = np.divide(1, squares, out=np.ones_like(squares), where=(squares > 1e-30) & (squares < 1e30))
         executor.update(index, evened := replace(batch, weights=gains))
         for reference in (exact, plain):
-            reference.update(index, _of_runs(evened, runs))
+            reference.update(index, evened.of_runs(runs))
     executor.load(weights)
     with np.errstate(all="ignore"):
         found = {
@@ -42,8 +41,7 @@ def disagreement(executor: Executor) -> tuple[float, str]:
             )
         }
     executor.load(held)
-    for index, batch in enumerate(batches[: executor.trained]):
-        executor.update(index, batch)
+    executor.update_all(batches[: executor.trained])
     # Where plain float32 loses digits, so may a kernel.
     tolerance = _TOLERANCES[getattr(network, "tf32", False)]
     wrong = (name for name, (error, rounding) in found.items() if error > tolerance * max(1, rounding / 1e-6))
@@ -61,17 +59,3 @@ def _error(values: np.ndarray, right: np.ndarray) -> float:
     errors = np.where(counts, np.nan_to_num(abs(values - right), nan=np.inf, posinf=np.inf), 0)
     others = (0, -1)
     return float((errors.max(others) / np.maximum(np.where(counts, abs(right), 0).max(others), 1e-30)).max())
-
-
-def _of_runs(batch: Batch, runs: list[int]) -> Batch:
-    draws = batch.draw[runs]
-    return replace(
-        batch,
-        inputs=batch.inputs[draws],
-        columns={name: values[draws] for name, values in batch.columns.items()},
-        constants={name: values[draws] for name, values in batch.constants.items()},
-        draw=np.arange(len(runs)),
-        scalars={name: values[runs] for name, values in batch.scalars.items()},
-        weights=batch.weights[runs],
-        point_weights=None if batch.point_weights is None else batch.point_weights[draws],
-    )

@@ -132,7 +132,8 @@ class TorchExecutor(TensorExecutor):
 
     def _can_capture(self) -> bool:
         """A residual that could not be traced may read values back from the device, which a graph forbids."""
-        if not super()._can_capture():
+        steps = self.network.steps(0)  # other networks, and fixed matrices, copy constants from the host
+        if not super()._can_capture() or not steps or any(getattr(step, "fixed", ()) for step in steps):
             return False
         try:
             for batch in self.batches[: self.trained]:

@@ -23,8 +23,7 @@ class LeastSquares:
     def update(self, batches: Sequence[Batch]) -> None:
         """To other points or weights."""
         self.batches, self.roots = list(batches), list(map(_roots, batches))
-        for index, batch in enumerate(batches):
-            self.executor.update(index, batch)
+        self.executor.update_all(batches)
 
     def value(self, weights: np.ndarray) -> float:
         self.executor.load(weights[None])

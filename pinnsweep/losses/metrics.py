@@ -26,8 +26,11 @@ def metric_names(formulation: Formulation) -> list[str]:
     names += ["val_loss", "loss", *(f"loss_{name}" for name in formulation.term_names)]
     names += [*unknowns, *(f"ci_{name}" for name in unknowns if formulation.evidence.observations)]
     taken = (*_TABLE_COLUMNS, *formulation.catalog, *estimate_names(formulation.outline))
-    if twice := [name for name in names if names.count(name) > 1 or name in taken]:
-        raise InputError(f"'{twice[0]}' would name two columns of the results; rename the unknown or field behind it")
+    columns = [*names, *formulation.problem.metrics]
+    if twice := [name for name in columns if columns.count(name) > 1 or name in taken]:
+        raise InputError(
+            f"'{twice[0]}' would name two columns of the results; rename the unknown, field or metric behind it"
+        )
     return names
 
 

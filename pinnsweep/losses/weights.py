@@ -9,14 +9,19 @@ from pinnsweep.settings import AUTO, Config
 EMPHASIS = {"equation": 4.0, "data": 0.3, "prior": 0.3}
 
 
-def training_weights(group: Group, config: Config, scaling: Scaling) -> list[float]:
+def stated_weights(group: Group, config: Config) -> list[float]:
     weights = []
     for term in group.terms:
         is_used, setting = term.kind != "data" or config.get("unknowns") != "fixed", f"weight_{term.name}"
-        scales = scaling.terms[term.label] if config["scaling"] == AUTO else [1.0] * len(term.needs.components)
-        for component, scale in zip(term.needs.components, scales):
-            weights.append(is_used * config[setting] * config.get(f"{setting}.{component}", 1.0) / scale**2)
+        weights += [is_used * config[setting] * config.get(f"{setting}.{each}", 1.0) for each in term.needs.components]
     return weights
+
+
+def training_weights(group: Group, config: Config, scaling: Scaling) -> list[float]:
+    if config["scaling"] != AUTO:
+        return stated_weights(group, config)
+    scales = (scale for term in group.terms for scale in scaling.terms[term.label])
+    return [weight / scale**2 for weight, scale in zip(stated_weights(group, config), scales)]
 
 
 def natural_weights(group: Group, scaling: Scaling) -> list[float]:

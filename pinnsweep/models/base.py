@@ -2,15 +2,17 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
+from pinnsweep.models.embedding import Periods, embedded, embedding
+from pinnsweep.models.steps import Step, run_steps
 from pinnsweep.models.streams import Stream
-from pinnsweep.parts import NETWORKS, load_part
+from pinnsweep.parts import MODULE_NETWORK, NETWORKS, load_part
 from pinnsweep.problems.outline import Outline
 from pinnsweep.settings import Config, choice_of
-from pinnsweep.symbolic.program import Operations
+from pinnsweep.symbolic.program import Operations, Program
 
 
 class Network(abc.ABC):
@@ -20,7 +22,7 @@ class Network(abc.ABC):
     outputs: int
     regions: int
     unknowns: int
-    carries_sums: ClassVar[bool] = False  # whether `streams` may be asked for a `SecondSum`
+    periods: Periods = ()
 
     @classmethod
     @abc.abstractmethod
@@ -40,7 +42,10 @@ class Network(abc.ABC):
     def initial_weights(self, seed: int) -> np.ndarray:
         """[size]. The unknowns start at 0."""
 
-    @abc.abstractmethod
+    def steps(self, region: int) -> Sequence[Step]:
+        """The compiled kernels need these. A network that has none gives its `streams` in another way."""
+        return ()
+
     def streams(
         self, weights: Any, inputs: Any, streams: tuple[Stream, ...], region: int, ops: Operations
     ) -> Sequence[Any]:
@@ -48,6 +53,24 @@ class Network(abc.ABC):
 
         The weights are [..., size], and the inputs [..., coordinates, points].
         """
+        return run_steps(self.steps(region), weights, embedded(inputs, self.periods, streams, ops), streams, ops)
+
+    def embedding(self, streams: tuple[Stream, ...]) -> Program:
+        return embedding(self.inputs, self.periods, streams)
+
+    @property
+    def features(self) -> int:
+        return self.inputs + len(self.periods)
+
+    @property
+    def carries_sums(self) -> bool:
+        """Whether `streams` may be asked for a `SecondSum`."""
+        return bool(self.steps(0))
+
+    @property
+    def blocks(self) -> list[np.ndarray]:
+        """The positions of the trained parameters, as matrices. A preconditioner treats each as a whole."""
+        return list(np.arange(self.parameters).reshape(-1, 1, 1))
 
     @property
     def size(self) -> int:
@@ -73,5 +96,6 @@ class Network(abc.ABC):
 
 
 def network_for(outline: Outline, config: Config) -> Network:
-    kind: type[Network] = load_part(NETWORKS[choice_of(config, "network", NETWORKS)])
+    name = choice_of(config, "network", NETWORKS)
+    kind: type[Network] = load_part(NETWORKS.get(name, MODULE_NETWORK))
     return kind.of(outline, config)

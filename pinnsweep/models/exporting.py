@@ -14,7 +14,8 @@ class _Fields(torch.nn.Module):
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self._model, _ = model, model.network  # its shape is worked out now, and not while tracing
+        self._model = model
+        model(**{name: low for name, (low, _) in model.outline.domain.items()})  # finds its steps before the tracing
         self.register_buffer("weights", torch.tensor(model.weights, dtype=torch.float64))
         self.register_buffer("one", torch.ones(1, dtype=torch.float64))
 

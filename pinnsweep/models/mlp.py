@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +10,10 @@ import numpy as np
 
 from pinnsweep.errors import InputError
 from pinnsweep.models.base import Network
-from pinnsweep.models.streams import SecondSum, Stream, derive_rules
+from pinnsweep.models.embedding import Periods, periods_of
+from pinnsweep.models.steps import Formula, Product, Step
 from pinnsweep.problems.outline import Outline
 from pinnsweep.settings import AUTO, Config
-from pinnsweep.symbolic.expression import call, symbol
-from pinnsweep.symbolic.program import Operations, Program
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,6 @@ class Mlp(Network):
     A layer is stored as an [outputs, inputs + 1] matrix whose last column is the bias. An unshared layer is
     stored once per region. The problem's unknowns come last.
     """
-
-    carries_sums = True
 
     inputs: int
     outputs: int
@@ -36,15 +34,13 @@ class Mlp(Network):
     unknowns: int = 0
     fourier: tuple[float, ...] = ()  # if any, the first layer is sines; by input, the deviation of their frequencies
     tf32: bool = False  # whether a GPU may round the operands of its products to 11 bits
-    periods: tuple[tuple[int, float], ...] = ()  # the inputs that enter as a sine and a cosine, each with its period
+    periods: Periods = ()
 
     @classmethod
     def of(cls, outline: Outline, config: Config) -> "Mlp":
         domain = outline.domain
         own = [config.get(f"fourier.{name}", AUTO) for name in domain]
         fourier = tuple(config["fourier"] if each == AUTO else each for each in own)
-        spans = np.full(len(domain), 2.0) if config["scaling"] == AUTO else domain.box.extents
-        embedded = map(domain.axis, outline.periodic if config.get("embed") == "periodic" else ())
         return cls(
             len(domain),
             len(outline.fields),
@@ -56,12 +52,12 @@ class Mlp(Network):
             unknowns=len(outline.trained),
             fourier=fourier if any(fourier) else (),
             tf32=config["dtype"] == "tf32",
-            periods=tuple((axis, float(spans[axis])) for axis in embedded),
+            periods=periods_of(outline, config),
         )
 
     @functools.cached_property
     def shapes(self) -> list[tuple[int, int]]:
-        sizes = [self.inputs + len(self.periods), *[self.width] * self.layers, self.outputs]
+        sizes = [self.features, *[self.width] * self.layers, self.outputs]
         return [(after, before + 1) for before, after in itertools.pairwise(sizes)]
 
     @functools.cached_property
@@ -130,30 +126,13 @@ class Mlp(Network):
                 new[:rows, : columns - 1], new[:rows, -1] = old[:rows, : columns - 1], old[:rows, -1]
         return taken
 
-    def embedding(self, streams: tuple[Stream, ...]) -> Program:
-        """From ("input", axis) to each stream of each feature that the first layer reads."""
-        return _embedding(self.inputs, self.periods, streams)
+    @property
+    def blocks(self) -> list[np.ndarray]:
+        everywhere = (each for region in range(self.regions) for each in self.matrices(np.arange(self.size), region))
+        return list({int(each[0, 0]): each for each in everywhere}.values())
 
-    def streams(
-        self, weights: Any, inputs: Any, streams: tuple[Stream, ...], region: int, ops: Operations
-    ) -> list[Any]:
-        """A linear layer acts on each stream alike, and an activation by its rule."""
-        first, *later = self.matrices(weights, region)
-        if self.periods:
-            rows = self.embedding(streams).run(lambda name: inputs[..., name[1], None, :], float, ops)
-            features = [rows[index :: len(streams)] for index in range(len(streams))]
-            z = [sum(first[..., column, None] * row for column, row in enumerate(own)) for own in features]
-            z[0] = z[0] + first[..., -1:]
-        else:
-            zero = 0 * first[..., -1:]
-            z = [first[..., :-1] @ inputs + first[..., -1:]]
-            z += [first[..., stream.index(1), None] if sum(stream) == 1 else zero for stream in streams[1:]]
-        for layer, matrix in enumerate(later):
-            values = {("z", index): stream for index, stream in enumerate(z)}
-            activated = derive_rules(self.activation_of(layer), streams).forward.run(values.__getitem__, float, ops)
-            z = [matrix[..., :-1] @ stream for stream in activated]
-            z[0] = z[0] + matrix[..., -1:]
-        return z
+    def steps(self, region: int) -> Sequence[Step]:
+        return _steps(self, region)
 
     def _frequencies(self) -> np.ndarray:
         """By feature, in radians. Along a circle, a sine and a cosine move at 2 pi / period."""
@@ -163,23 +142,13 @@ class Mlp(Network):
         return by_feature
 
 
-@functools.cache
-def _embedding(inputs: int, periods: tuple[tuple[int, float], ...], streams: tuple[Stream, ...]) -> Program:
-    """A periodic input's place is taken by its sine. The cosines come last."""
-
-    def derivative(axis: int, quarter_turns: int, stream: Stream) -> Any:
-        if isinstance(stream, SecondSum):
-            return sum(weight * derivative(axis, quarter_turns, part) for part, weight in stream.parts().items())
-        value, order = symbol(("input", axis)), stream[axis]
-        if sum(stream) > order:
-            return 0
-        if axis not in dict(periods):
-            return (value, 1, 0)[min(order, 2)]
-        rate, turns = 2 * np.pi / dict(periods)[axis], quarter_turns + order
-        return (-1) ** (turns // 2) * rate**order * call("cos" if turns % 2 else "sin", rate * value)
-
-    features = [*((axis, 0) for axis in range(inputs)), *((axis, 1) for axis, _ in periods)]
-    return Program.of(derivative(*feature, stream) for feature in features for stream in streams)
+@functools.lru_cache(1024)
+def _steps(network: Mlp, region: int) -> Sequence[Step]:
+    steps: list[Step] = []
+    for layer, (start, (rows, columns)) in enumerate(zip(network.offsets[region].tolist(), network.shapes)):
+        steps.append(Product(len(steps), rows, columns - 1, True, start, (columns, 1)))
+        steps.append(Formula((len(steps),), rows, network.activation_of(layer)))
+    return steps[:-1]
 
 
 def _unshared_layers(config: Config) -> frozenset[int]:

@@ -16,6 +16,7 @@ from pinnsweep.errors import InputError, require_known
 from pinnsweep.models.base import Network, network_for
 from pinnsweep.models.estimate import DEFAULT_TOLERANCE, ErrorEstimate
 from pinnsweep.models.fields import PhysicalFields, PointValues, by_field, coordinate_columns
+from pinnsweep.models.modules.network import ModuleNetwork
 from pinnsweep.models.scaling import Scaling, input_map, run_scalars
 from pinnsweep.models.streams import Stream, close_streams
 from pinnsweep.models.windows import Chain, has_windows, links_in
@@ -26,7 +27,7 @@ from pinnsweep.symbolic.program import apply_to_arrays, numpy_operation, torch_o
 
 Reader = Callable[[PhysicalFields], Any]
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 _POINTS_AT_ONCE = 8192
 _ENDS, _DEVIATIONS = (("low", -1), ("high", 1)), 1.96
 
@@ -192,6 +193,8 @@ class Model:
             "scaling": dataclasses.asdict(self.scaling),
         }
         parts |= {"estimate": self.estimate and dataclasses.asdict(self.estimate), "tolerance": self.tolerance}
+        networks = (each.network for each in self.windows)
+        parts["graphs"] = {each.recipe: each.graph.text for each in networks if isinstance(each, ModuleNetwork)}
         np.savez(path, weights=self.weights, description=json.dumps({"version": _FORMAT_VERSION} | parts))
 
 
@@ -202,6 +205,7 @@ def load_model(path: str | Path) -> Model:
         if parts["version"] > _FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer pinnsweep; upgrade")
         outline, scaling = Outline.from_record(parts["frame"]), Scaling.from_record(parts["scaling"])
+        outline = dataclasses.replace(outline, graphs=parts.get("graphs", {}))
         estimate = ErrorEstimate.from_record(parts["estimate"]) if parts.get("estimate") else None
         tolerance = parts.get("tolerance", DEFAULT_TOLERANCE)
         return Model(outline, parts["config"], scaling, file["weights"], estimate, tolerance)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pinnsweep.symbolic.calculus import pull_back
+from pinnsweep.symbolic.calculus import pull_back, push_forward
 from pinnsweep.symbolic.expression import Expr, call, lift, symbol
 from pinnsweep.symbolic.program import Program
 
@@ -75,7 +75,9 @@ def read_stream(outputs: Mapping[Stream, Any], orders: Stream) -> Any:
 
 
 @functools.cache
-def derive_rules(activation: str, streams: tuple[Stream, ...]) -> Rules:
+def derive_rules(activation: str | Program, streams: tuple[Stream, ...]) -> Rules:
+    if isinstance(activation, Program):
+        return _rules_of_formula(activation, streams)
     z, kept, cotangent = (
         {stream: symbol((name, index)) for index, stream in enumerate(streams)} for name in ("z", "kept", "cotangent")
     )
@@ -87,6 +89,30 @@ def derive_rules(activation: str, streams: tuple[Stream, ...]) -> Rules:
         for part, rest, count in _splits(stream):
             pulled[part] += count * slope[rest] * cotangent[stream]
     return Rules(Program.of(_compose(activation, z, 0).values()), Program.of(pulled.values()), keeps_inputs)
+
+
+def _rules_of_formula(formula: Program, streams: tuple[Stream, ...]) -> Rules:
+    """It reads its arguments by number. In the rules, an index counts arguments and, within them, streams."""
+
+    def derivatives(name: str) -> tuple[list[Expr], list[Expr]]:
+        given = [symbol((name, index)) for index in range(len(formula.inputs) * len(streams))]
+        jets = [dict(zip(streams, given[start:])) for start in range(0, len(given), len(streams))]
+
+        @functools.cache
+        def along(stream: Stream) -> Expr:
+            """In terms of (argument, stream)."""
+            if isinstance(stream, SecondSum):
+                return lift(sum(weight * along(part) for part, weight in stream.parts().items()))
+            if not any(stream):
+                return formula.apply(lambda argument: symbol((argument, stream)), lift(0))[0]
+            axis = next(axis for axis, count in enumerate(stream) if count)
+            return push_forward(along(_moved(stream, axis, -1)), lambda key: symbol((key[0], _moved(key[1], axis, 1))))
+
+        return given, Program.of(map(along, streams)).apply(lambda key: read_stream(jets[key[0]], key[1]), lift(0))
+
+    kept, outputs = derivatives("kept")
+    cotangents = [symbol(("cotangent", index)) for index in range(len(streams))]
+    return Rules(Program.of(derivatives("z")[1]), Program.of(pull_back(outputs, cotangents, kept)), True)
 
 
 def _splits(stream: Stream) -> Iterator[tuple[Stream, Stream, float]]:

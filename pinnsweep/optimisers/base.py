@@ -9,6 +9,7 @@ import numpy as np
 
 from pinnsweep.executors.base import Executor, State
 from pinnsweep.losses.least_squares import LeastSquares
+from pinnsweep.models.base import Network
 from pinnsweep.parts import FINISHES, OPTIMISERS, load_part
 from pinnsweep.settings import AUTO, Config, choice_of
 
@@ -43,7 +44,7 @@ class Optimiser(abc.ABC):
 class FirstOrder(Optimiser):
     """Steps all the runs of a pack together. Its state is arrays by name, which a checkpoint stores."""
 
-    def __init__(self, configs: Sequence[Config]) -> None:
+    def __init__(self, configs: Sequence[Config], network: Network) -> None:
         self._epochs = configs[0]["epochs"]
         self._rates, self._decays = (np.array([config[name] for config in configs]) for name in ("lr", "lr_decay"))
 
@@ -53,6 +54,14 @@ class FirstOrder(Optimiser):
     @abc.abstractmethod
     def advance(self, executor: Executor, epoch: int, steps: int, active: np.ndarray) -> None:
         """The executor holds the state as it was at `epoch`."""
+
+    def share(self, state: State) -> State:
+        """Returns what the executor is to hold, for an `UpdateRule`. The optimiser keeps the rest."""
+        return state
+
+    def kept(self) -> dict[str, np.ndarray]:
+        """That rest, as it is now."""
+        return {}
 
     def learning_rates(self, epoch: int, steps: int) -> np.ndarray:
         """[steps, runs]."""

@@ -61,7 +61,9 @@ class Case:
 
 
 class Formulation:
-    def __init__(self, problem: Problem, evidence: Evidence | None = None) -> None:
+    def __init__(
+        self, problem: Problem, evidence: Evidence | None = None, modules: Mapping[str, Any] | None = None
+    ) -> None:
         self.problem, self.evidence = problem, evidence or Evidence()
         assembly = Assembly(problem)
         quantities = problem.quantities
@@ -70,7 +72,7 @@ class Formulation:
             region: [name for name in quantities if not assembly.lacking(self.needs_of[name], region)]
             for region in problem.regions
         }
-        self.outline = outline_of(problem, by_region)
+        self.outline = dataclasses.replace(outline_of(problem, by_region), modules=modules or {})
         self.terms = list(map(self._with_a_field, [*assembly.terms, *self._data_terms()]))
         self.priors = list(map(self._prior, problem.functions))  # they count only in training
         self.seamless, self.space = assembly.seamless, assembly.space
@@ -257,10 +259,12 @@ class Formulation:
             },
             features={
                 "an initial value problem": self._can_march(),
+                "a time": bool(problem.domain.time),
                 "a periodic coordinate": bool(self.outline.periodic),
                 "regions": any(problem.regions),
                 "unknowns": bool(problem.trained),
                 "transforms": bool(problem.transforms),
                 "synthetic observations": self.evidence.is_synthetic,
             },
+            modules=self.outline.modules,
         )

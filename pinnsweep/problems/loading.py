@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pinnsweep.errors import InputError, describe_failure, is_library_file, unknown_name
 from pinnsweep.problems.problem import Problem
@@ -18,6 +19,8 @@ BUNDLED = {
     "burgers": ("burgers", "problem", "The viscous Burgers equation."),
     "burgers-split": ("burgers", "split", "Burgers' equation on three regions."),
     "burgers-inverse": ("burgers", "inverse", "The same, with an unknown viscosity."),
+    "wave": ("wave", "problem", "A string that swings in two modes."),
+    "allen-cahn": ("allen_cahn", "problem", "A mixture that separates into two phases."),
     "slab": ("slab", "problem", "Two layers whose conductivity depends on the temperature."),
     "slab-inverse": ("slab", "inverse", "The same, with each layer's exponent unknown."),
     "conduction": ("conduction", "problem", "A square of two materials."),
@@ -54,7 +57,8 @@ def load_problem(source: str | Problem, folder: Path) -> LoadedProblem:
     return LoadedProblem(getattr(module, variable), source, (Path(str(module.__file__)),))
 
 
-def _load_file(path: Path, variable: str) -> LoadedProblem:
+def run_file(path: Path) -> tuple[dict[str, Any], list[Path]]:
+    """The names that it defines; and the file itself, with the local modules that it imported."""
     if not path.is_file():
         raise InputError(f"no such file: {path}")
     try:
@@ -64,13 +68,18 @@ def _load_file(path: Path, variable: str) -> LoadedProblem:
         raise InputError(
             f"{path.name}: {describe_failure(error).replace('pinnsweep.errors.InputError: ', '')}"
         ) from error
+    return names, [path, *imported]
+
+
+def _load_file(path: Path, variable: str) -> LoadedProblem:
+    names, files = run_file(path)
     problems = {name: value for name, value in names.items() if isinstance(value, Problem)}
     if not variable and len(problems) != 1:
         raise InputError(f"{path.name} holds {len(problems)} problems; name one, as in {path.name}:variable")
     variable = variable or next(iter(problems))
     if variable not in problems:
         raise unknown_name(f"problem in {path.name}:", variable, problems)
-    return LoadedProblem(problems[variable], variable, (path, *imported))
+    return LoadedProblem(problems[variable], variable, tuple(files))
 
 
 @contextmanager

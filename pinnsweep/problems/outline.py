@@ -32,6 +32,9 @@ class Outline:
     observables: Mapping[str, Program | None]  # None where only the problem's own code can evaluate it
     periodic: Sequence[str] = ()  # the coordinates along which every field repeats smoothly
     functions: Mapping[str, UnknownFunction] = dataclasses.field(default_factory=dict)  # also among the observables
+    # A sweep has the classes of the networks that are modules; a store has only what each computes, by its recipe.
+    modules: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    graphs: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def regions(self) -> dict[str, Geometry]:
@@ -43,8 +46,9 @@ class Outline:
 
     def record(self) -> dict[str, Any]:
         functions = {name: dataclasses.asdict(each.unknown) for name, each in self.functions.items()}
-        plain = dataclasses.replace(self, domain=Domain({}, {}, None), functions={})
-        return dataclasses.asdict(plain) | self.domain.record() | {"functions": functions}
+        plain = dataclasses.replace(self, domain=Domain({}, {}, None), functions={}, modules={}, graphs={})
+        own = {name: value for name, value in dataclasses.asdict(plain).items() if name not in ("modules", "graphs")}
+        return own | self.domain.record() | {"functions": functions}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Outline":

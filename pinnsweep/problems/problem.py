@@ -69,6 +69,7 @@ class Problem:
         self.data_functions: dict[str, Callable[..., Any]] = {}
         self.observables: dict[str, Callable[..., Any]] = {}
         self.transforms: dict[str, Callable[..., Any]] = {}
+        self.metrics: dict[str, Callable[..., Any]] = {}
         self.continuities: tuple[str, ...] | None = None
         self.periodicities: dict[str, tuple[str, ...]] = {}
         self.exact_solution: Callable[..., Any] | None = None
@@ -158,6 +159,12 @@ class Problem:
     def exact(self, function: Function) -> Function:
         """Decorate the exact solution: NumPy in, a dict by field out. It scores runs and never trains them."""
         self.exact_solution = function
+        return function
+
+    def metric(self, function: Function) -> Function:
+        """Decorate a function of a trained model that returns a number: a column of the results, or an objective."""
+        _require_identifier(name := str(getattr(function, "__name__", function)))
+        self.metrics[name] = function
         return function
 
     def names(self) -> list[str]:

@@ -13,7 +13,7 @@ from pinnsweep.reports.drawing import Plot, legend, log_axis, panels, plain, pos
 from pinnsweep.reports.selection import Selection
 from pinnsweep.settings import sortable, varying
 from pinnsweep.store.ledger import Result
-from pinnsweep.store.ranking import ConfigScore, config_scores
+from pinnsweep.store.ranking import ConfigScore, config_scores, evened
 from pinnsweep.store.record import Trait
 
 _MOST_LEVELS, _MOST_AXES, _MARKED = 12, 5, 15
@@ -69,15 +69,17 @@ def searched_runs(selection: Selection, results: list[Result]) -> list[Result]:
 
 def landscape(selection: Selection, results: list[Result], metric: str) -> Plot | None:
     names = varying(result.run.config for result in results)[:_MOST_AXES]
-    values = np.log10(positive(np.array([result.metrics[metric] for result in results])))
+    values = np.array([result.metrics.get(metric, np.nan) for result in results])
+    is_log = not (values < 0).any()
+    values = np.log10(positive(values)) if is_log else values
     if not names or not np.isfinite(values).any():
         return None
     axes_of = {name: _Axis.of(name, [result.run.config[name] for result in results]) for name in names}
     bins = int(np.clip(len(results) ** 0.5 / 2, 2, 8))
     table = pd.DataFrame({name: axes_of[name].binned([r.run.config[name] for r in results], bins) for name in names})
-    configs = sorted(config_scores(results, selection.objective), key=ConfigScore.order)
+    configs = sorted(config_scores(results, selection.objective, selection.sweep.sign), key=ConfigScore.order)
     marked = [score.config for score in configs[: max(1, min(_MARKED, len(configs) // 8))]]
-    title, label = f"Landscape of {metric}", f"log$_{{10}}$ {metric}"
+    title, label = f"Landscape of {metric}", f"log$_{{10}}$ {metric}" if is_log else metric
     if len(names) == 1:
         figure, ((axes,),) = panels(1, 1, 4.5, 3)
         axes.plot([axes_of[names[0]].positions[result.run.config[names[0]]] for result in results], values, ".")
@@ -98,7 +100,7 @@ def landscape(selection: Selection, results: list[Result], metric: str) -> Plot 
         for (across, up), cells in maps.items():
             axes = grid[names.index(up) - 1, names.index(across)]
             image = _contours(axes, cells.unstack(0), levels)
-            if extreme == "min":
+            if (extreme == "max") == (metric == selection.objective and selection.sweep.sign < 0):
                 spots = ([axes_of[name].positions[config[name]] for config in marked] for name in (across, up))
                 axes.plot(*spots, "x", color="red", markersize=5, clip_on=False)
             axes_of[across].mark(axes.xaxis)
@@ -129,22 +131,23 @@ def progress(selection: Selection, results: list[Result]) -> Plot | None:
         own = [score.mean for score in configs if score.status == "finished" and score.values]
         if own:
             style = {"markersize": 3 if len(own) > 200 else 6, "rasterized": len(own) > 2000}
-            axes.plot(len(means) + 1 + np.arange(len(own)), positive(np.array(own)), ".", label=plain(stage), **style)
+            axes.plot(len(means) + 1 + np.arange(len(own)), own, ".", label=plain(stage), **style)
         means += own
     if len(means) < 3:
         return None
-    lowest = positive(np.minimum.accumulate(means))
+    lowest = selection.sweep.sign * np.minimum.accumulate(selection.sweep.sign * np.array(means))
     axes.plot(1 + np.arange(len(means)), lowest, "k", drawstyle="steps-post", linewidth=1, label="best so far")
     axes.set(xlabel="config", ylabel=f"mean {selection.objective}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    log_axis(axes)
+    if min(means) > 0:
+        log_axis(axes)
     legend(axes, loc="upper left", bbox_to_anchor=(1, 1))
     return Plot("progress", "Search progress", "Each finished config, in the order in which it was proposed.", figure)
 
 
 def importances(results: list[Result], objective: str) -> pd.Series:
-    """Each setting's share of the variance in log(objective) that a random forest explains."""
-    configs = [each for each in config_scores(results, objective) if each.values and each.mean > 0]
+    """Each setting's share of the variance in the objective, on a logarithmic scale, that a random forest explains."""
+    configs = [each for each in config_scores(results, objective) if each.values]
     names = varying(each.config for each in configs)
     if len(configs) < _FEWEST_CONFIGS or len(names) < 2:
         return pd.Series()
@@ -153,7 +156,9 @@ def importances(results: list[Result], objective: str) -> pd.Series:
     columns = {name: [each.config[name] for each in configs] for name in names}
     positions = {name: list(map(_Axis.of(name, values).positions.get, values)) for name, values in columns.items()}
     ranks = pd.DataFrame(positions).rank(method="dense")
-    forest = ExtraTreesRegressor(48, random_state=0, max_depth=12).fit(ranks, np.log([each.mean for each in configs]))
+    forest = ExtraTreesRegressor(48, random_state=0, max_depth=12).fit(
+        ranks, evened(np.array([each.mean for each in configs]))
+    )
     return pd.Series(forest.feature_importances_, names).sort_values()
 
 

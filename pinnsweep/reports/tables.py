@@ -21,6 +21,9 @@ def best(selection: Selection, top: int | None = None) -> pd.DataFrame:
     columns["failed"] = [row.failed for row in rows]
     columns[f"{selection.objective}_mean"] = [row.mean for row in rows]
     columns[f"{selection.objective}_std"] = [row.deviation for row in rows]
+    for name in (name for name in selection.sweep.own_metrics if name != selection.objective):
+        scored = ([each.metrics[name] for each in row.results if name in each.scores] for row in rows)
+        columns[f"{name}_mean"] = [np.mean(values) if values else np.nan for values in scored]
     if selection.has_estimates:
         columns[ERROR_ESTIMATE] = [row.error_estimate for row in rows]
     if len(selection.stages) > 1:
@@ -35,7 +38,7 @@ def best(selection: Selection, top: int | None = None) -> pd.DataFrame:
 def runs(selection: Selection, top: int | None = None) -> pd.DataFrame:
     results = _ranked_runs(selection, top)
     columns, estimates = _identity(selection, results), estimate_names(selection.sweep.outline)
-    metrics = [*selection.sweep.metrics, *(estimates if selection.has_estimates else ())]
+    metrics = [*selection.sweep.metrics, *selection.sweep.own_metrics, *(estimates if selection.has_estimates else ())]
     columns |= {name: [result.metrics.get(name, np.nan) for result in results] for name in metrics}
     columns["parameters"] = _parameter_counts(selection, results)
     columns["epoch"] = [result.epoch for result in results]
@@ -52,8 +55,9 @@ def history(selection: Selection, top: int | None = None) -> pd.DataFrame:
     frame = identity.loc[identity.index.repeat([len(each.epochs) for each in histories])].reset_index(drop=True)
     logged = [each for each in histories if len(each.epochs)]
     frame["epoch"] = np.concatenate([np.zeros(0, int), *(each.epochs for each in logged)])
-    for name in selection.sweep.metrics:
-        frame[name] = np.concatenate([np.zeros(0), *(each.metrics[name] for each in logged)])
+    for name in dict.fromkeys([*selection.sweep.metrics, *(name for each in logged for name in each.metrics)]):
+        parts = (each.metrics.get(name, np.full(len(each.epochs), np.nan)) for each in logged)
+        frame[name] = np.concatenate([np.zeros(0), *parts])
     return frame
 
 
@@ -68,7 +72,7 @@ def _ranked_runs(selection: Selection, top: int | None) -> list[Result]:
         is_lost = result.status in ("diverged", "failed") or not np.isfinite(value)
         undone = 0 if result.status == "finished" else 1 / (1 + result.epoch)
         badness = result.estimate.badness if result.estimate and selection.sweep.ranks_by_estimate else (np.inf,)
-        return (True,) if is_lost else (False, undone, badness, value)
+        return (True,) if is_lost else (False, undone, badness, selection.sweep.sign * value)
 
     cases: dict[tuple[Any, ...], list[Result]] = {}
     for result in selection.results:

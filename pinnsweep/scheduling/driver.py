@@ -5,7 +5,7 @@ import dataclasses
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,15 @@ import numpy as np
 
 from pinnsweep.errors import InputError, SweepError, located
 from pinnsweep.executors.base import State
+from pinnsweep.models.base import network_for
+from pinnsweep.models.modules.network import ModuleNetwork
 from pinnsweep.problems.formulation import Case
 from pinnsweep.scheduling.cases import Cases
 from pinnsweep.scheduling.estimating import estimate_runs
 from pinnsweep.scheduling.messages import Failed, Job, Note, Pool, Report, Started
 from pinnsweep.scheduling.packing import Packer, PendingPack
 from pinnsweep.scheduling.progress import Display
+from pinnsweep.scheduling.scoring import MetricScorer, Trained
 from pinnsweep.search.stages.base import Search, Stage
 from pinnsweep.search.sweep import Sweep
 from pinnsweep.settings import Config, Run, values_of
@@ -66,6 +69,7 @@ class Driver:
         self._crashes: set[tuple[str, str]] = set()
         self._seen: set[str] = set()
         self.trained: set[str] = set()
+        self.metrics = MetricScorer(sweep, ledger)
 
     def run(self) -> bool:
         """Returns whether it reached the end before the deadline."""
@@ -90,7 +94,7 @@ class Driver:
         requests, position = self._next_round(stage, search, None), 0
         while requests:
             configs = {id(each.run.config): each.run.config for each in requests}.values()
-            self._require_feasible(stage, configs)
+            self._admit(stage, configs)
             self._cases.prepare(cases := set(map(Case.of, configs)))
             self._ledger.plan.record(stage.name, position, requests)
             if stage.adaptive:
@@ -107,9 +111,25 @@ class Driver:
             self._ledger.plan.record(stage.name, position, requests)
             for case in cases:
                 self._cases.scaling(case)  # mends a lost file even if nothing needed training
+            self._score(requests)
             results = list(map(self._result, requests))
+            if objective in self.metrics.failures and not any(objective in result.metrics for result in results):
+                raise InputError(
+                    f"{self.metrics.failures[objective]}\nEvery run is stored; mend it and run the same command again"
+                )
             self._display.observe(result.metrics.get(objective, math.nan) for result in results)
             requests, position = self._next_round(stage, search, results), position + 1
+
+    def _score(self, requests: Sequence[Request]) -> None:
+        """Those whose weights the ledger has, for the epoch that was asked for."""
+        chains = self._ledger.segments.chains
+        wanted = {each.run.key: each for each in requests if self._sweep.metric_codes and each.run.key in chains}
+        in_order = (wanted[key] for key in self._ledger.segments.in_written_order(wanted))
+        results = (self._ledger.result_at(each) for each in in_order if chains[each.run.key][-1].stop == each.until)
+        runs = (Trained(each.run, each.epoch, each.metrics) for each in results if each.status == "finished")
+        with self._display.step("Applying the problem's metrics"):
+            if not self.metrics.score(runs, lambda: time.monotonic() > self._deadline + _GRACE_SECONDS):
+                raise OutOfTime
 
     def _result(self, request: Request) -> Result:
         """A run may have been stored without the estimate that is needed now."""
@@ -118,20 +138,22 @@ class Driver:
         if self._is_estimating and not result.estimate and result.status == "finished" and reached == request.until:
             with self._display.step("Estimating the error"):
                 estimate_runs(self._sweep.formulation, self._ledger, [result])
-        return self._ledger.with_estimate(result)
+        return self._ledger.appraised(result)
 
     def _next_round(self, stage: Stage, search: Search, results: Any) -> list[Request]:
         with contextlib.suppress(StopIteration), self._display.step(f"Choosing the runs of the stage {stage.name}"):
             return search.send(results)
         return []
 
-    def _require_feasible(self, stage: Stage, configs: Iterable[Config]) -> None:
-        """Loading the sweep has checked all but what depends on earlier winners."""
+    def _admit(self, stage: Stage, configs: Iterable[Config]) -> None:
+        """Loading the sweep has checked all but what depends on earlier winners. A module's graph is stored now."""
         context = self._sweep.context
         shape_names = context.catalog.shape_names()
         with located(f"the stage '{stage.name}'"):
             for config in {values_of(config, shape_names): config for config in configs}.values():
                 require_feasible(context.formulation, config, context.memory)
+                if isinstance(network := network_for(context.formulation.outline, config), ModuleNetwork):
+                    self._ledger.plan.graphs.keep(network.recipe, network.graph.text)
 
     def _queue(self, wanted: Iterable[tuple[Run, int]]) -> None:
         """Queue what the ledger lacks."""
@@ -150,10 +172,15 @@ class Driver:
         self._packer.add(work.values())
 
     def _is_known(self, run: Run, epoch: int, reached: int) -> bool:
-        """An estimate takes weights, and only the latest are kept."""
-        if (metrics := self._ledger.segments.metrics_at(run.key, epoch)) is None:
+        """An estimate takes weights, as does a metric of the problem's own, and only the latest are kept."""
+        ledger, objective = self._ledger, self._sweep.context.objective
+        if (metrics := ledger.segments.metrics_at(run.key, epoch)) is None:
             return False
-        return not self._is_estimating or epoch == reached or bool(self._ledger.estimates.find(run.key, epoch, metrics))
+        codes = self._sweep.metric_codes
+        is_scored = objective not in codes or objective in ledger.scores.find(run.key, epoch, metrics, codes)
+        return epoch == reached or (
+            is_scored and (not self._is_estimating or bool(ledger.estimates.find(run.key, epoch, metrics)))
+        )
 
     def _count(self, key: str) -> None:
         self._seen.add(key)
@@ -233,7 +260,10 @@ class Driver:
         flight, progress = self._flights[report.job], report.progress
         pending, segments = flight.pending, progress.segments
         if pending.is_probe:
-            ended = (each for each in segments if each.stop == pending.stop or each.outcome == "diverged")
+            ended = [each for each in segments if each.stop == pending.stop or each.outcome == "diverged"]
+            sound = (each for each in ended if each.outcome != "diverged")
+            logged = ((each, {"val_loss": each.history["val_loss"][-1]}) for each in sound)
+            self.metrics.score((Trained(each.run, each.stop, own, each.weights) for each, own in logged), lambda: False)
             segments = [
                 dataclasses.replace(each, stop=pending.stop, outcome="probe", weights=None, state={}) for each in ended
             ]
@@ -287,7 +317,7 @@ class Driver:
         self._ledger.segments.append(segments, lambda run: self._sweep.context.fingerprint(run.config))
         self._ledger.estimates.append(
             [
-                Estimated(each.run.key, each.stop, each.history["val_loss"][-1], each.estimate)
+                Estimated.of(each.run.key, each.stop, each.history["val_loss"][-1], each.estimate)
                 for each in segments
                 if each.estimate
             ]

@@ -22,14 +22,15 @@ def estimate_runs(
 
     All must have solved the same case with the same data.
     """
-    models, estimated = (ledger.model(each.run) for each in results), list[Estimated]()
+    models, estimated, taken = (ledger.model(each.run) for each in results), list[Estimated](), list[float]()
     with one_thread("scipy.linalg")():
         for result, estimate in zip(results, estimate_errors(formulation, _case(results[0]), models)):
-            estimated.append(Estimated(result.run.key, result.epoch, result.metrics["val_loss"], estimate))
-            if len(estimated) > _FEWEST_COMPARED and sum(each.estimate.seconds for each in estimated[1:]) >= seconds:
+            estimated.append(Estimated.of(result.run.key, result.epoch, result.metrics["val_loss"], estimate))
+            taken.append(estimate.seconds)
+            if len(estimated) > _FEWEST_COMPARED and sum(taken[1:]) >= seconds:
                 break
     ledger.estimates.append(estimated)
-    return sum(each.estimate.seconds for each in estimated)
+    return sum(taken)
 
 
 def estimate_leaders(formulation: Formulation, ledger: Ledger, workers: int, deadline: float) -> None:
@@ -63,4 +64,4 @@ def _rivals(winner: Result, case: Sequence[ConfigScore]) -> list[Result]:
 
 
 def _estimated(ledger: Ledger, results: Iterable[Result]) -> list[Result]:
-    return [again for each in results if (again := ledger.with_estimate(each)).estimate]
+    return [again for each in results if (again := ledger.appraised(each)).estimate]

@@ -11,7 +11,8 @@ from pinnsweep.waiting import announced
 
 
 class Display:
-    def __init__(self, name: str, objective: str, runs: int, shown: bool) -> None:
+    def __init__(self, name: str, objective: str, runs: int, shown: bool, sign: int = 1) -> None:
+        self._sign = sign
         self._name, self._objective, self._shown = name, objective, shown
         self.runs, self.runs_done, self._best = runs, 0, math.inf
         self._bar: tqdm | None = None
@@ -33,7 +34,7 @@ class Display:
             self._bar.total = self._total
 
     def observe(self, values: Iterable[float]) -> None:
-        self._best = min([self._best, *(value for value in values if math.isfinite(value))])
+        self._best = min([self._best, *(self._sign * value for value in values if math.isfinite(value))])
 
     def advance(self, work: float) -> None:
         if self._bar is None:  # made late, so that starting the workers does not count in the ETA
@@ -50,7 +51,7 @@ class Display:
             )
         work = min(work, self._total - self._done)
         self._done += work
-        best = f", best {self._objective} {self._best:.3g}" if math.isfinite(self._best) else ""
+        best = f", best {self._objective} {self._sign * self._best:.3g}" if math.isfinite(self._best) else ""
         self._bar.set_description_str(f"{self._name}/{self._stage}", refresh=False)
         self._bar.set_postfix_str(f"{self.runs_done}/{self.runs} runs{best}", refresh=False)
         self._bar.update(work)

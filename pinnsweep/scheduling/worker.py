@@ -44,7 +44,8 @@ class Worker:
     def libraries(self, job: Job) -> list[str]:
         """Those with threads of their own that the job may load."""
         config = job.pack.runs[0].config
-        return ["scipy.linalg", *(["torch"] if config["executor"] == "torch" or has_windows(config) else [])]
+        uses_torch = config["executor"] == "torch" or has_windows(config) or config.get("network", "mlp") != "mlp"
+        return ["scipy.linalg", *(["torch"] if uses_torch else [])]
 
     def work(self, job: Job) -> Iterator[Event]:
         yield Started(job.number, self._description, self._memory)

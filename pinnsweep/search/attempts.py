@@ -86,7 +86,7 @@ class Attempts:
     def _changed(self, config: Config, changes: Config) -> Config:
         catalog = self._formulation.catalog
         free = {name: value for name, value in changes.items() if name in catalog and name not in self._fixed}
-        return {**config, **free}
+        return {**config, **{name: value for name, value in free.items() if catalog.is_read(name, config["network"])}}
 
     def _fits(self, config: Config) -> bool:
         try:

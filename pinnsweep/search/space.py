@@ -12,7 +12,7 @@ import numpy as np
 from pinnsweep.errors import InputError, located
 from pinnsweep.search import section
 from pinnsweep.search.section import MOST_RUNS, Section
-from pinnsweep.settings import Catalog, Setting, parse_number
+from pinnsweep.settings import Argument, Catalog, Setting, parse_number
 
 
 @dataclass(frozen=True)
@@ -82,21 +82,25 @@ def _parse_choices(setting: Setting, given: Any) -> Dimension:
 
 def _parse_range(setting: Setting, given: Any) -> Dimension:
     fields = Section(given, ["log", "linear", "num"])
-    if ("log" in fields) == ("linear" in fields) or setting.kind not in (int, float):
+    if ("log" in fields) == ("linear" in fields) or setting.kind not in (int, float, object):
         raise InputError("expected a list of choices or, for a number, {log: [low, high]} or {linear: [low, high]}")
-    log = "log" in fields
+    log, kind = "log" in fields, setting.kind
+    if isinstance(setting, Argument):  # `omega=30` does not make it a whole number
+        ends = given["log" if log else "linear"]
+        is_whole = kind is not float and isinstance(ends, (list, tuple)) and all(isinstance(end, int) for end in ends)
+        kind = int if is_whole else float
 
     def parse_bounds(value: Any) -> tuple[float, float]:
         if not isinstance(value, (list, tuple)) or len(value) != 2:
             raise InputError("expected [low, high]")
-        low, high = (parse_number(end, setting.kind, setting.bounds) for end in value)
+        low, high = (parse_number(end, kind, setting.bounds) for end in value)
         if log and low <= 0 <= high:
             raise InputError(f"a log range cannot reach or cross 0, got [{low:g}, {high:g}]; use `linear`, or a list")
         if not low < high:
             raise InputError(f"the range [{low:g}, {high:g}] is empty; the lower end comes first")
         return low, high
 
-    line = Dimension((), fields.get("log" if log else "linear", parse_bounds), log, setting.kind is int)
+    line = Dimension((), fields.get("log" if log else "linear", parse_bounds), log, kind is int)
     steps = np.linspace(0, 1, fields.get("num", section.count, 0)).tolist()
     choices = dict.fromkeys(line.tidy(_between(*line.bounds, step, log)) for step in steps)
     return Dimension(tuple(choices), line.bounds, log, line.whole)

@@ -13,11 +13,13 @@ from pinnsweep.errors import InputError, located
 from pinnsweep.losses.metrics import metric_names
 from pinnsweep.models.estimate import DEFAULT_TOLERANCE, estimate_names
 from pinnsweep.problems.checks import require_initial_conditions
-from pinnsweep.problems.fingerprint.description import Describer, Description
+from pinnsweep.problems.fingerprint.description import Describer, Description, code_digest
+from pinnsweep.problems.fingerprint.reach import Reach
 from pinnsweep.problems.formulation import Case, Constants, Formulation
 from pinnsweep.problems.loading import LoadedProblem, load_problem
 from pinnsweep.search import section
 from pinnsweep.search.identity import Identifier
+from pinnsweep.search.modules import find_modules
 from pinnsweep.search.observations import read_evidence
 from pinnsweep.search.section import MOST_RUNS, Section
 from pinnsweep.search.sources import Sources
@@ -25,14 +27,15 @@ from pinnsweep.search.stages import METHODS
 from pinnsweep.search.stages.base import Context, Stage
 from pinnsweep.search.stages.exhaustive import Single
 from pinnsweep.search.sweepfile import find_sweep_file, parse_yaml_file
-from pinnsweep.settings import Config, parse_number, values_of
+from pinnsweep.settings import ARGUMENT, Config, parse_number, values_of
 from pinnsweep.store.folder import Store, parse_sweep_name
-from pinnsweep.store.record import SweepRecord
+from pinnsweep.store.keys import digest
+from pinnsweep.store.record import DIRECTIONS, SweepRecord
 from pinnsweep.training.limits import require_feasible
 
 _KEYS = (
     "name", "description", "problem", "observations", "reference", "truth", "files",
-    "objective", "seeds", "settings", "tolerance", "time_limit", "from", "stages",
+    "objective", "direction", "seeds", "settings", "tolerance", "time_limit", "from", "stages",
 )  # fmt: skip
 DEFAULT_TIME_LIMIT = 300.0  # seconds, for an `auto` stage
 _STAGE_KEYS = ("method", "name", "seeds", "settings", "from")
@@ -51,6 +54,7 @@ class Sweep:
     time_limit: float | None
     peak_bytes: float  # of its largest run
     ranks_by_estimate: bool
+    metric_codes: Mapping[str, str]  # a digest of each of the problem's own metrics
 
     @property
     def formulation(self) -> Formulation:
@@ -76,11 +80,20 @@ class Sweep:
             versions={"python": platform.python_version()} | {name: _version(name) for name in _LIBRARIES},
             tolerance=context.tolerance,
             ranks_by_estimate=self.ranks_by_estimate,
+            direction="minimise" if context.sign > 0 else "maximise",
+            own_metrics=self.metric_codes,
+            modules={name: each.code for name, each in self.formulation.outline.modules.items()},
         )
 
     def copies(self) -> dict[str, bytes]:
         """Of its files, for the store."""
-        return ({"sweep.yaml": self.file.read_bytes()} if self.file else {}) | self.sources.copies(self.loaded.files)
+        modules = dict.fromkeys(path for each in self.formulation.outline.modules.values() for path in each.code_files)
+        networks = {f"networks/{number}-{path.name}": path.read_bytes() for number, path in enumerate(modules)}
+        return (
+            networks
+            | ({"sweep.yaml": self.file.read_bytes()} if self.file else {})
+            | self.sources.copies(self.loaded.files)
+        )
 
 
 @functools.cache
@@ -102,19 +115,24 @@ def load_sweep(
     file = None if isinstance(source, Mapping) else find_sweep_file(source)
     label, folder = "sweep" if isinstance(source, Mapping) else source, file.parent if file else Path.cwd()
     with located(label):
-        fields = Section(parse_yaml_file(file) if file else source, _KEYS)
+        fields = Section(content := parse_yaml_file(file) if file else source, _KEYS)
         sources = Sources(folder)
         with sources.watching(sources.at_start):
             loaded = fields.get("problem", lambda value: load_problem(value, folder))
         sources.folders.insert(0, loaded.files[0].parent if loaded.files else folder)
         evidence = read_evidence(fields, loaded.problem, folder)
+        modules = find_modules([content, overrides], folder)
+        sources.when_called += [path for each in modules.values() for path in each.files]
         with located("problem"), sources.watching(sources.when_called):
-            formulation = Formulation(loaded.problem, evidence)
+            formulation = Formulation(loaded.problem, evidence, modules)
             require_initial_conditions(formulation)
             metrics = metric_names(formulation)
         catalog = formulation.catalog
         parsers: dict[str, Any] = {"name": parse_sweep_name, "seeds": section.seeds, "time_limit": section.duration}
-        parsers["objective"] = section.one_of("metric", [*metrics, *estimate_names(formulation.outline)])
+        parsers["objective"] = section.one_of(
+            "metric", [*metrics, *estimate_names(formulation.outline), *loaded.problem.metrics]
+        )
+        parsers["direction"] = section.one_of("direction", DIRECTIONS)
         parsers["tolerance"] = lambda value: parse_number(value, float, (1e-15, 1))
         own = {key: fields.get(key, parse, None) for key, parse in parsers.items()}
         settings = fields.get("settings", lambda value: section.settings(catalog, value), {})
@@ -126,10 +144,12 @@ def load_sweep(
         with located("name"):
             name = own["name"] or parse_sweep_name(file.stem if file else loaded.name)
         objective = own["objective"] or ("l2" if formulation.scored_fields else "val_loss")
+        if (sign := DIRECTIONS[own["direction"] or "minimise"]) < 0 and not own["objective"]:
+            raise InputError(f"direction: that would rank the highest {objective} first; name an `objective`")
         complete = catalog.defaults() | settings | fixed
         sources.when_called += fields.get("files", lambda patterns: _files(patterns, folder), [])
         seeds, stated = own["seeds"] or [0], {*settings, *fixed}
-        limits = memory or usable_memory(), own["tolerance"] or DEFAULT_TOLERANCE, workers
+        limits = memory or usable_memory(), own["tolerance"] or DEFAULT_TOLERANCE, workers, sign
         context = Context(formulation, objective, complete, seeds, fixed, stated, "seeds" in given, store, *limits)
         shared = {"from": fields.get("from", section.text)} if "from" in fields else {}
         stages, peak_bytes = _stages(fields.get("stages", _list, []), shared, context)
@@ -144,7 +164,14 @@ def load_sweep(
         context.fingerprints[case.constants] = fingerprint
     # An `auto` stage picks without the reference, so that its winner is the run that it vouches for.
     by_estimate = not own["objective"] and (objective == "val_loss" or any(each.needs_estimates for each in stages))
-    return Sweep(name, loaded, context, stages, file, descriptions, sources, own["time_limit"], peak_bytes, by_estimate)
+    # An observable that only a metric reads is no part of the problem's fingerprint.
+    observables = digest(formulation.outline.record()["observables"])
+    codes = {
+        key: code_digest(Reach([each, observables], sources.folders[0])) for key, each in loaded.problem.metrics.items()
+    }
+    return Sweep(
+        name, loaded, context, stages, file, descriptions, sources, own["time_limit"], peak_bytes, by_estimate, codes
+    )
 
 
 def _list(value: Any) -> list[Any]:
@@ -185,9 +212,24 @@ def _stages(entries: list[Any], shared: Mapping[str, Any], context: Context) -> 
         name, kind = ("single", Single) if fixes_training else ("auto", METHODS["auto"])
         stages[name] = kind(name, Section(shared, _STAGE_KEYS), context, [])
         peaks.append(_check(stages[name]))
+    _require_effect(list(stages.values()), context)
     if (runs := sum(stage.runs for stage in stages.values())) > MOST_RUNS:
         raise InputError(f"the sweep has {runs:,} runs; the limit is {MOST_RUNS:,}")
     return list(stages.values()), max(peaks)
+
+
+def _require_effect(stages: list[Stage], context: Context) -> None:
+    """A setting that none of the sweep's networks reads would be searched in vain."""
+    if not context.formulation.outline.modules:
+        return
+    catalog, configs = context.catalog, [config for stage in stages for config in stage.extreme_configs()]
+    networks, defaults = list(dict.fromkeys(config["network"] for config in configs)), catalog.defaults()
+    for name in (name for name in catalog if any(config[name] != defaults[name] for config in configs)):
+        if not any(catalog.is_read(name, network) for network in networks):
+            own = [each for each in catalog if each.startswith(ARGUMENT) and catalog.is_read(each, networks[0])]
+            raise InputError(
+                f"{name}: it has no effect on {' or '.join(networks)}, which takes: {', '.join(own) or 'no argument'}"
+            )
 
 
 def _check(stage: Stage) -> float:

@@ -1,5 +1,7 @@
 """Files that are either whole or absent."""
 
+import abc
+import contextlib
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -75,3 +77,36 @@ def numbered_files(folder: Path) -> dict[int, int]:
 
 def numbered(folder: Path, number: int) -> Path:
     return folder / f"{number:08d}.parquet"
+
+
+class RowLog[Row: tuple](abc.ABC):
+    """Rows about runs, in numbered tables. A damaged one is passed over, and the next `run` makes its rows again."""
+
+    name: str  # of its folder in the sweep's
+    row_type: Any  # a named tuple, which begins with the run's key
+
+    def __init__(self, sweep_folder: Path) -> None:
+        self._folder, self._last_file = sweep_folder / self.name, 0
+        self._rows: dict[tuple, Row] = {}
+        self.refresh()
+
+    @abc.abstractmethod
+    def _identity(self, row: Row) -> tuple:
+        """A later row replaces an earlier one that has the same."""
+
+    def refresh(self) -> set[str]:
+        """Take in the files written since the last look. Returns the runs that they concern."""
+        keys = set()
+        for number in (number for number in numbered_files(self._folder) if number > self._last_file):
+            self._last_file = number
+            with contextlib.suppress(Damaged):
+                columns = read_table(numbered(self._folder, number), self.row_type._fields).to_pydict()
+                self._rows |= {self._identity(row): row for row in map(self.row_type, *columns.values())}
+                keys.update(columns["key"])
+        return keys
+
+    def append(self, rows: Sequence[Row]) -> None:
+        if rows:
+            columns = dict(zip(self.row_type._fields, map(list, zip(*rows))))
+            write_table(numbered(self._folder, self._last_file + 1), pa.table(columns))
+            self.refresh()

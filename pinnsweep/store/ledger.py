@@ -21,6 +21,7 @@ from pinnsweep.store.files import Damaged, read_json, read_table, write_json, wr
 from pinnsweep.store.keys import digest
 from pinnsweep.store.plans import Plan, Request
 from pinnsweep.store.record import SweepRecord
+from pinnsweep.store.scores import Scored, ScoreLog
 from pinnsweep.store.segments import SegmentLog
 
 FORMAT_VERSION = 3
@@ -52,6 +53,7 @@ class Result:
     seconds: float
     ancestry: tuple[Config, ...] = ()
     estimate: ErrorEstimate | None = None  # its numbers are among the metrics too
+    scores: Mapping[str, Scored] = dataclasses.field(default_factory=dict)  # of the problem's own metrics; likewise
 
 
 class Ledger:
@@ -59,7 +61,7 @@ class Ledger:
         self.folder = folder
         self._format = self._known_format()
         self.segments = SegmentLog(folder, verify)
-        self.estimates = EstimateLog(folder)
+        self.estimates, self.scores = EstimateLog(folder), ScoreLog(folder)
         self._plan: Plan | None = None
 
     @property
@@ -152,7 +154,7 @@ class Ledger:
             result = self.result(planned)
             if result.epoch > planned.until and (metrics := self.segments.metrics_at(planned.run.key, planned.until)):
                 earlier = dataclasses.replace(result, status="pruned", epoch=planned.until, metrics=metrics)
-                result = self.with_estimate(earlier)
+                result = self.appraised(earlier)
             results.append(result)
         return results
 
@@ -166,16 +168,16 @@ class Ledger:
         epoch, seconds = chain[-1].stop if chain else 0, sum(entry.seconds for entry in chain)
         metrics = self.segments.metrics(key)
         run, stages, variant, ancestry = planned.run, planned.stages, planned.variant, planned.ancestry
-        return self.with_estimate(Result(run, stages, variant, status, epoch, metrics, reason, seconds, ancestry))
+        return self.appraised(Result(run, stages, variant, status, epoch, metrics, reason, seconds, ancestry))
 
-    def with_estimate(self, result: Result) -> Result:
-        """With the one that is stored for its epoch, if any."""
-        estimate = self.estimates.find(result.run.key, result.epoch, result.metrics)
-        if estimate is None and result.estimate is None:
+    def appraised(self, result: Result) -> Result:
+        """With the error estimate and the scores that are stored for its epoch, if any."""
+        place = result.run.key, result.epoch, result.metrics
+        estimate, scores = self.estimates.find(*place), self.scores.find(*place, self.plan.sweep.own_metrics)
+        if not (estimate or scores or result.estimate or result.scores):
             return result
-        return dataclasses.replace(
-            result, estimate=estimate, metrics={**result.metrics, **(estimate.metrics if estimate else {})}
-        )
+        added = (estimate.metrics if estimate else {}) | {name: each.value for name, each in scores.items()}
+        return dataclasses.replace(result, estimate=estimate, scores=scores, metrics={**result.metrics, **added})
 
     def result_at(self, request: Request) -> Result:
         """As the run stood at the requested epoch, however far it has been trained since."""
@@ -184,7 +186,7 @@ class Ledger:
             return now
         metrics = self.segments.metrics_at(request.run.key, request.until)
         status = "finished" if metrics else "unfinished"
-        return self.with_estimate(
+        return self.appraised(
             Result(request.run, [], request.variant, status, request.until, metrics or {}, "", now.seconds)
         )
 

@@ -3,11 +3,12 @@
 import functools
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
 
+from pinnsweep.parts import MODULES
 from pinnsweep.settings import Run
 from pinnsweep.store.files import (
     Damaged,
@@ -19,6 +20,7 @@ from pinnsweep.store.files import (
     write_json,
     write_table,
 )
+from pinnsweep.store.keys import digest
 from pinnsweep.store.record import SweepRecord
 
 _COLUMNS = ("key", "config", "seed", "parent", "until", "variant")
@@ -31,6 +33,29 @@ class Request:
     variant: str = ""
 
 
+class Graphs(dict[str, str]):
+    """What each module of a plan computes, by its recipe. They are read when they are asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __missing__(self, recipe: str) -> str:
+        if (text := read_json(self._path(recipe), _checked_graph)) is not None:
+            return self.setdefault(recipe, text)
+        raise KeyError(recipe) if json.loads(recipe)[0] in MODULES else Damaged(self._path(recipe))
+
+    def keep(self, recipe: str, text: str) -> None:
+        if read_json(self._path(recipe), _checked_graph) != text:
+            write_json(self._path(recipe), {"recipe": recipe, "graph": text, "digest": digest(text)})
+
+    def _path(self, recipe: str) -> Path:
+        return self._folder / f"{digest(recipe)}.json"
+
+
+def _checked_graph(stored: Mapping[str, str]) -> str | None:
+    return stored["graph"] if digest(stored["graph"]) == stored["digest"] else None
+
+
 class Plan:
     """One version of a sweep. A stage asks for runs in rounds, and waits for each round's results."""
 
@@ -38,7 +63,8 @@ class Plan:
         self.folder = folder
         if (sweep := read_json(folder / "plan.json", SweepRecord.from_json)) is None:
             raise Damaged(folder / "plan.json")
-        self.sweep = sweep
+        self.graphs = Graphs(folder / "networks")
+        self.sweep = replace(sweep, outline=replace(sweep.outline, graphs=self.graphs))
         self.rounds: dict[str, list[list[Request]]] = {stage.name: [] for stage in sweep.stages}
         self.damaged: list[Path] = []
         self._last_file = 0

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.settings import SETTINGS, Config, sortable, values_of
 from pinnsweep.store.ledger import Ledger, Result
@@ -23,6 +25,7 @@ class ConfigScore:
     failed: int
     passed_over: int = 0  # by this many replicate stages
     by_estimate: bool = False  # whether error estimates go before the objective
+    sign: int = 1  # -1 if the objective is to be high
 
     @property
     def mean(self) -> float:
@@ -55,12 +58,12 @@ class ConfigScore:
             self.passed_over,
             self.failed / len(self.results),
             self._badness(self.results),
-            self.mean if self.values else 0,
+            self.sign * self.mean if self.values else 0,
         )
 
     def best_run(self, objective: str) -> Result:
         usable = (each for each in self.results if each.metrics.get(objective) in self.values)
-        return min(usable, key=lambda each: (self._badness([each]), each.metrics[objective]))
+        return min(usable, key=lambda each: (self._badness([each]), self.sign * each.metrics[objective]))
 
     def _badness(self, results: Sequence[Result]) -> tuple[float, ...]:
         known = [result.estimate.badness for result in results if result.estimate and self.by_estimate]
@@ -77,12 +80,12 @@ def _by_identity(results: Iterable[Result]) -> list[list[Result]]:
     return list(groups.values())
 
 
-def config_scores(results: Iterable[Result], objective: str) -> list[ConfigScore]:
+def config_scores(results: Iterable[Result], objective: str, sign: int = 1) -> list[ConfigScore]:
     """In the order in which the configs first appear."""
-    return [_config_score(group, objective) for group in _by_identity(results)]
+    return [_config_score(group, objective, sign) for group in _by_identity(results)]
 
 
-def _config_score(results: list[Result], objective: str) -> ConfigScore:
+def _config_score(results: list[Result], objective: str, sign: int) -> ConfigScore:
     values, failed = [], 0
     for result in results:
         value = result.metrics.get(objective, math.nan)
@@ -90,12 +93,14 @@ def _config_score(results: list[Result], objective: str) -> ConfigScore:
             values.append(value)
         elif result.status != "unfinished":
             failed += 1
-    return ConfigScore(results[0].run.config, results, values, failed)
+    return ConfigScore(results[0].run.config, results, values, failed, sign=sign)
 
 
-def rank(results: Iterable[Result], objective: str, case_names: Sequence[str]) -> list[list[ConfigScore]]:
+def rank(
+    results: Iterable[Result], objective: str, case_names: Sequence[str], sign: int = 1
+) -> list[list[ConfigScore]]:
     """For each case, its configs, best first."""
-    return _by_case(config_scores(results, objective), case_names)
+    return _by_case(config_scores(results, objective, sign), case_names)
 
 
 def rank_sweep(
@@ -119,7 +124,7 @@ def rank_sweep(
         fresh = [result for result in results if position[result.stages[0]] >= judged_from]
         passed_over = sum(replicate > max(used_in) for replicate in replicates)
         everything.append(
-            replace(_config_score(fresh, sweep.objective), passed_over=passed_over, by_estimate=by_estimate)
+            replace(_config_score(fresh, sweep.objective, sweep.sign), passed_over=passed_over, by_estimate=by_estimate)
         )
     return _by_case(everything, sweep.cases)
 
@@ -129,6 +134,13 @@ def _by_case(everything: list[ConfigScore], case_names: Sequence[str]) -> list[l
     for score in everything:
         cases.setdefault(values_of(score.config, case_names), []).append(score)
     return [sorted(cases[case], key=ConfigScore.order) for case in sorted(cases, key=sortable)]
+
+
+def evened(values: np.ndarray) -> np.ndarray:
+    """On a scale on which one that is far off does not flatten the rest: the logarithm, or its like for both signs."""
+    if (values > 0).all() or (values < 0).all():
+        return np.sign(values) * np.log(abs(values))
+    return np.arcsinh(values / (np.median(abs(values)) or abs(values).max() or 1))
 
 
 def misfit(result: Result) -> float:

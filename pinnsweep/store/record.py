@@ -2,13 +2,15 @@
 
 import enum
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pinnsweep.models.estimate import DEFAULT_TOLERANCE
 from pinnsweep.problems.formulation import Case, Constants
 from pinnsweep.problems.outline import Outline
 from pinnsweep.settings import Config
+
+DIRECTIONS = {"minimise": 1, "maximise": -1, "minimize": 1, "maximize": -1}  # a search lowers the objective times this
 
 
 class Trait(enum.StrEnum):
@@ -74,6 +76,13 @@ class SweepRecord:
     versions: Mapping[str, str | None]
     tolerance: float = DEFAULT_TOLERANCE
     ranks_by_estimate: bool = False  # whether that decides among the runs that have one, and not the objective
+    direction: str = "minimise"
+    own_metrics: Mapping[str, str] = field(default_factory=dict)  # the problem's, each with a digest of its code
+    modules: Mapping[str, str] = field(default_factory=dict)  # the networks that are modules; likewise
+
+    @property
+    def sign(self) -> int:
+        return DIRECTIONS[self.direction]
 
     def fingerprint_of(self, case: Case) -> str:
         return self.other_fingerprints.get(case.constants, self.fingerprint)

@@ -65,6 +65,7 @@ class SegmentLog:
         self._last_file = self._unindexed = 0
         self._paused: dict[int, set[str]] = {}  # by file, the runs that would continue from its state
         self._history_table = functools.lru_cache(32)(self._read_histories)
+        self._weights_table = functools.lru_cache(2)(lambda path: read_table(path, ["dtype", "weights"]))
         self._indexed, self._verify = {} if verify else self._read_index(), verify
         self.refresh()
         self._verify = False
@@ -145,7 +146,7 @@ class SegmentLog:
     def weights(self, key: str) -> np.ndarray:
         entry = self.chains[key][-1]
         folder = self._states if entry.outcome == "paused" else self._folder
-        return _array(read_table(numbered(folder, entry.file), ["dtype", "weights"]), "weights", entry.row)
+        return _array(self._weights_table(numbered(folder, entry.file)), "weights", entry.row)
 
     def state(self, keys: Sequence[str]) -> State:
         rows: dict[str, dict[str, np.ndarray]] = {}
@@ -208,7 +209,13 @@ class SegmentLog:
             entry.written_at - entry.seconds * (entry.stop - part["epochs"]) / max(1, entry.stop - entry.start)
             for entry, part in zip(entries, parts)
         ]
-        metrics = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        # The weights that Adam's training chooses are not logged in a finish.
+        names = dict.fromkeys(name for part in parts for name, values in part.items() if len(values))
+        gaps = [np.full(len(part["epochs"]), np.nan) for part in parts]
+        metrics = {
+            name: np.concatenate([part[name] if len(part.get(name, ())) else gap for part, gap in zip(parts, gaps)])
+            for name in names
+        }
         return History(metrics.pop("epochs"), np.concatenate(times), metrics)
 
 

@@ -61,10 +61,10 @@ def new_summary(ledger: Ledger, index: dict[str, Any]) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _estimated(result: Result) -> list[float]:
-    return [result.estimate.worst] if result.estimate else []
+def _appraisals(result: Result) -> list[float]:
+    return [*([result.estimate.worst] if result.estimate else []), *(each.value for each in result.scores.values())]
 
 
 def _version(ledger: Ledger, has_figures: bool) -> str:
-    results = [(each.run.key, each.status, each.epoch, each.seconds, *_estimated(each)) for each in ledger.results()]
+    results = [(each.run.key, each.status, each.epoch, each.seconds, *_appraisals(each)) for each in ledger.results()]
     return digest([ledger.plan.folder.name, results, has_figures])

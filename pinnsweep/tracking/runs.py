@@ -17,12 +17,14 @@ from pinnsweep.models.base import network_for
 from pinnsweep.models.scaling import affine_layer
 from pinnsweep.problems.formulation import Case
 from pinnsweep.settings import AUTO, Run
+from pinnsweep.store.keys import digest
 from pinnsweep.store.ledger import Ledger, Result
 from pinnsweep.store.plans import Plan
 from pinnsweep.store.segments import History
 from pinnsweep.tracking.database import Database
 from pinnsweep.tracking.experiment import LONGEST_NAME, LONGEST_TEXT, Experiment, mlflow_name, mlflow_params
 from pinnsweep.tracking.tracker import Point
+from pinnsweep.training.weighting import CHOSEN
 
 KEY_TAG, COPIED_TAG = "pinnsweep.key", "pinnsweep.copied"
 _STATUS = {
@@ -88,6 +90,7 @@ class RunCopier:
     def _copy(self, result: Result, plan: Plan, varied: Sequence[str]) -> None:
         segments, run, stages = self._ledger.segments, result.run, ",".join(result.stages)
         estimated = f"{result.estimate.worst:.6g} " if result.estimate else ""
+        estimated += f"{digest(list(result.scores.items()))} " if result.scores else ""
         mark, status = f"{result.epoch} {result.status} {estimated}{stages}"[:LONGEST_TEXT], _STATUS[result.status]
         copy = self._copies.get(run.key)
         if copy and self._is_superseded(copy, result):
@@ -118,6 +121,8 @@ class RunCopier:
             # Of two estimates at one epoch, MLflow shows that with the later time.
             stamp = int(1000 * (tip.written_at + result.estimate.seconds))  # type: ignore[union-attr]
             points.append(Point(mlflow_name(name), value, stamp, result.epoch))
+        for name, score in result.scores.items():
+            points.append(Point(mlflow_name(name), score.value, int(1000 * score.written_at), result.epoch))
         self._tracker.log(copy.run_id, points, params, tags)
         if status != copy.status:
             self._tracker.end_run(copy.run_id, status, int(1000 * tip.written_at))
@@ -144,8 +149,8 @@ def _points(history: History) -> list[Point]:
     points = []
     for name, values in history.metrics.items():
         own = list(map(Point, itertools.repeat(mlflow_name(name)), values.tolist(), stamps, epochs))
-        # An interval exists only at the end of a run.
-        points += [last for last in own[-1:] if math.isfinite(last.value)] if name.startswith("ci_") else own
+        # An interval exists only at the end of a run, and a chosen weight only before its finish.
+        points += [each for each in own if math.isfinite(each.value)] if name.startswith(("ci_", *CHOSEN)) else own
     return points
 
 

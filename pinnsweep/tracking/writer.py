@@ -78,7 +78,11 @@ class Writer:
 
     def _state(self, name: str) -> str:
         folder = self._store.sweep_folder(name)
-        tables = [folder / "segments", folder / "estimates", *(plan / "rounds" for plan in plan_folders(folder))]
+        tables = [
+            folder / "segments",
+            *(folder / name for name in ("estimates", "scores")),
+            *(plan / "rounds" for plan in plan_folders(folder)),
+        ]
         return digest([list(map(numbered_files, tables)), stored_version(folder)])
 
     def _is_behind(self, tracker: Tracker, name: str) -> bool:
@@ -112,13 +116,19 @@ class _News:
     """The runs that may have changed since the last look."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self._segments, self._estimates, self._plans = ledger.segments, ledger.estimates, list(ledger.plans())
+        self._segments, self._logs, self._plans = (
+            ledger.segments,
+            (ledger.scores, ledger.estimates),
+            list(ledger.plans()),
+        )
         self._planned: dict[str, Described] = {}
         self._unread = self._plans
 
     def take(self) -> list[Described]:
         segments = self._segments
-        stale = self._estimates.refresh() | segments.refresh()  # the reverse of the order in which they are written
+        stale = {
+            key for log in (*self._logs, segments) for key in log.refresh()
+        }  # the reverse of the order in which they are written
         stored = {*segments.chains, *segments.failures}
         if any(plan.refresh() for plan in self._plans[-1:]) or self._unread:
             for plan in self._unread or self._plans[-1:]:  # a run belongs to the latest plan that used it

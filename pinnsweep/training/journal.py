@@ -1,6 +1,7 @@
 """What has happened to a pack's runs since their segments were last handed over."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +16,7 @@ class Entry:
     since: int
     reached: int
     points: dict[int, np.ndarray] = field(default_factory=dict)  # by epoch, a value for each metric
+    chosen: dict[int, Mapping[str, float]] = field(default_factory=dict)  # likewise, the weights that training chose
     diverged: bool = False
     reason: str = ""
     weights: np.ndarray | None = None
@@ -33,8 +35,9 @@ class Journal:
     def latest(self) -> dict[str, np.ndarray]:
         return dict(zip(self._names, self._latest.T.copy()))
 
-    def log(self, index: int, epoch: int, values: np.ndarray) -> None:
+    def log(self, index: int, epoch: int, values: np.ndarray, chosen: Mapping[str, float] | None = None) -> None:
         entry = self.entries[index]
+        entry.chosen |= {epoch: chosen} if chosen else {}
         entry.points[epoch], entry.reached, self._latest[index] = values, epoch, values
         if not np.isfinite(values[self._names.index("loss")]):
             advice = "try a lower lr, or other scales" if epoch else "check the residuals and their scales"
@@ -52,11 +55,13 @@ class Journal:
         outcome: Outcome = (
             "diverged" if entry.diverged else "finished" if entry.reached == last_epoch(run.config) else "paused"
         )
-        table = np.array(list(entry.points.values())).T.copy()
+        history = dict(zip(self._names, np.array(list(entry.points.values())).T.copy()))
+        for name in next(iter(entry.chosen.values()), ()):
+            history[name] = np.array([entry.chosen.get(epoch, {}).get(name, np.nan) for epoch in entry.points])
         state = entry.state if outcome == "paused" else {}
         segment = Segment(
-            run, entry.since, entry.reached, outcome, entry.reason, list(entry.points), dict(zip(self._names, table)),
+            run, entry.since, entry.reached, outcome, entry.reason, list(entry.points), history,
             entry.weights, state, seconds, self._device, self.executor, entry.estimate, self.refusals,
         )  # fmt: skip
-        entry.since, entry.points = entry.reached, {}
+        entry.since, entry.points, entry.chosen = entry.reached, {}, {}
         return segment

@@ -149,7 +149,8 @@ class Marching:
         config[f"points_{HANDOVER}"] = max(1, most // 4)
         seed = np.random.SeedSequence([self._run.seed, self._done, attempt]).generate_state(1)[0]
         run, maker = Run("", config, int(seed)), BatchMaker(window, lambda _: scaling)
-        state = first_order_of(config)([config]).start(link.weights[None].astype(dtype_of(config)))
+        optimiser = first_order_of(config)([config], network_for(window.outline, config))
+        state = optimiser.start(link.weights[None].astype(dtype_of(config)))
         pack = Pack((run,), 0, last_epoch(config), state)
         journal = Journal(pack, metric_names(window), self._device)
         (entry,) = journal.entries

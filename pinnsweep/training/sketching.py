@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinnsweep.executors.base import State
 from pinnsweep.executors.choice import build_executor
 from pinnsweep.losses.building import BatchMaker
 from pinnsweep.losses.scoring import sketch_batches
@@ -21,15 +20,9 @@ def sketched(maker: BatchMaker, runs: Sequence[Run], weights: np.ndarray, device
     chosen = [at for at, run in enumerate(runs) if starts_from_sketch(maker.outline, run.config, maker.scaling(run))]
     if not chosen:
         return weights
-    config, adam, batches = (
-        runs[0].config,
-        Adam([_SCHEDULE] * len(chosen)),
-        sketch_batches(maker, [runs[at] for at in chosen]),
-    )
-    state: State = adam.start(weights[chosen])
-    executor = build_executor(
-        network_for(maker.outline, config), batches, len(batches), state, device, config["executor"]
-    )
+    network = network_for(maker.outline, config := runs[0].config)
+    adam, batches = Adam([_SCHEDULE] * len(chosen), network), sketch_batches(maker, [runs[at] for at in chosen])
+    executor = build_executor(network, batches, len(batches), adam.start(weights[chosen]), device, config["executor"])
     adam.advance(executor, 0, int(_SCHEDULE["epochs"]), np.ones(len(chosen), bool))
     weights = weights.copy()
     weights[chosen] = executor.state().weights

@@ -1,5 +1,6 @@
 """Random networks and batches, and their residuals and gradients by nested autograd in float64."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -83,14 +84,18 @@ def cases(draw, most_points=130, most_width=37, periodic=True):
     return network, *make_case(network, wanted, points, sides, seed=draw(st.integers(0, 99)))
 
 
-def autograd_streams(network, weights, points, streams, region):
+def mlp_outputs(network, weights, h, region):
+    for layer, matrix in enumerate(network.matrices(weights, region)):
+        h = matrix[:, :-1] @ (ACTIVATIONS[network.activation_of(layer - 1)](h) if layer else h) + matrix[:, -1:]
+    return h
+
+
+def autograd_streams(network, weights, points, streams, region, forward=None):
     coordinates = [torch.tensor(row, requires_grad=True) for row in points]
     angles = {axis: 2 * torch.pi * coordinates[axis] / period for axis, period in network.periods}
     features = [angles[axis].sin() if axis in angles else row for axis, row in enumerate(coordinates)]
     h = torch.stack([*features, *map(torch.cos, angles.values())])
-    for layer, matrix in enumerate(network.matrices(weights, region)):
-        h = matrix[:, :-1] @ (ACTIVATIONS[network.activation_of(layer - 1)](h) if layer else h) + matrix[:, -1:]
-    fields = [{streams[0]: field} for field in h]
+    fields = [{streams[0]: field} for field in (forward or functools.partial(mlp_outputs, network))(weights, h, region)]
     for field, stream in itertools.product(fields, streams[1:]):
         axis = next(axis for axis, order in enumerate(stream) if order)
         lower = field[tuple(order - (index == axis) for index, order in enumerate(stream))]
@@ -102,10 +107,10 @@ def point_weights(batch, run):
     return np.ones(batch.points) if batch.point_weights is None else batch.point_weights[batch.draw[run]]
 
 
-def autograd_loss(network, batch, run, weights):
+def autograd_loss(network, batch, run, weights, forward=None):
     draw = batch.draw[run]
     outputs = [
-        autograd_streams(network, weights, batch.inputs[draw, side], batch.streams, region)
+        autograd_streams(network, weights, batch.inputs[draw, side], batch.streams, region, forward)
         for side, region in enumerate(batch.regions)
     ]
     values = {name: torch.tensor(value[draw]) for name, value in {**batch.columns, **batch.constants}.items()}
@@ -116,11 +121,11 @@ def autograd_loss(network, batch, run, weights):
     ).sum()
 
 
-def assert_matches_autograd(executor, network, batch, weights, tolerance):
+def assert_matches_autograd(executor, network, batch, weights, tolerance, forward=None):
     residuals, gradient, (squares, largest) = executor.residuals(0), executor.gradient(), executor.norms(0)
     for run, row in enumerate(weights):
         leaf = torch.tensor(row, requires_grad=True)
-        expected, loss = autograd_loss(network, batch, run, leaf)
+        expected, loss = autograd_loss(network, batch, run, leaf, forward)
         expected = expected.detach().numpy()
         assert_close(residuals[run], expected, tolerance)
         assert_close(gradient[run], torch.autograd.grad(loss, leaf)[0].numpy(), tolerance)

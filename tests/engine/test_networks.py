@@ -15,7 +15,7 @@ from pinnsweep.problems.outline import Outline
 from pinnsweep.settings import SETTINGS
 from pinnsweep.symbolic.program import numpy_operation, torch_operation
 
-CONFIG = {setting.name: setting.default for setting in SETTINGS} | {"layers": 2, "width": 5}
+CONFIG = {setting.name: setting.default for setting in SETTINGS if "<" not in setting.name} | {"layers": 2, "width": 5}
 HALVES = {"lower": Cuboid(((0, 1), (0, 0.5))), "upper": Cuboid(((0, 1), (0.5, 1)))}
 OUTLINE = Outline(Domain({"x": (0, 1), "y": (0, 1)}, HALVES, None), [*"uvw"], {}, {"k": None}, {}, {}, ["x"])
 STREAMS = close_streams([(2, 1), (0, 4)], 2)
@@ -25,7 +25,7 @@ POINTS = np.random.default_rng(0).uniform(-1, 1, (2, 7))
 @pytest.fixture(params=itertools.product(NETWORKS, ["none", "periodic"]), ids="-".join)
 def build(request):
     name, embed = request.param
-    return lambda: load_part(NETWORKS[name]).of(OUTLINE, CONFIG | {"embed": embed})
+    return lambda: load_part(NETWORKS[name]).of(OUTLINE, CONFIG | {"embed": embed, "network": name})
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ def test_a_chain_solves_the_whole_time_and_its_estimate_counts_the_joints(proble
 
 
 def test_auto_windows_fit_themselves_to_the_error_that_is_asked():
-    loose, tight = (trained(spring(8), **NEWTON | {"width": 2}, windows="auto", window_error=e) for e in (0.1, 1e-7))
+    loose, tight = (trained(spring(8), **NEWTON | {"width": 2}, windows="auto", window_error=e) for e in (0.1, 1e-5))
     assert len({np.ptp(each.outline.domain.times) for each in loose.windows}) > 2
     assert len(tight.weights) > len(loose.weights)
     assert true_error(spring(8), tight) < min(1e-3, true_error(spring(8), loose) / 10)

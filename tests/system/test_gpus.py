@@ -32,7 +32,7 @@ def decay(y, y_t):
 @problem.data
 def y0(t, crashes):
     if "ray" in sys.modules:
-        kind = "gpu" if os.environ.get("CUDA_VISIBLE_DEVICES") else "cpu"
+        kind = "gpu" if sys.modules["ray"].get_gpu_ids() else "cpu"
         task = "finish" if any(each.filename.endswith("finishing.py") for each in traceback.extract_stack()) else "adam"
         Path(f"{task}-{kind}-{os.getpid()}").touch()
         deadline = time.time() + 20

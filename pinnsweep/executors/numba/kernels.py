@@ -1,9 +1,10 @@
 """The whole training loop of a pack, compiled once for every shape.
 
-All that depends on the shape arrives in tables of addresses. A tile of points goes forward through the
+All that depends on the shape arrives in tables of calls. A tile of points goes forward through the
 network, through the residuals and back again while its activations are still in the cache.
 """
 
+import enum
 import platform
 import zlib
 from typing import Any
@@ -15,41 +16,33 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from pinnsweep.executors.numba.machine import ARGUMENTS, I32, I64
+from pinnsweep.executors.numba.machine import I32, I64, MOST_ADDRESSES
 
-# One row per batch. Counts are in blocks of vectors, and sizes in bytes.
+
+class Base(enum.IntEnum):
+    """What an address in a call is counted from. These change with the run and the tile."""
+
+    NONE, COLUMNS, SCALARS, WEIGHTS, RESULT = range(5)
+
+
+# Each address is a base and an offset.
+CALL = np.dtype(
+    [*((name, np.int64) for name in ("routine", "count", "stride")), ("addresses", np.int64, (MOST_ADDRESSES, 2))]
+)
+_CALL_BYTES = CALL.itemsize
+# One row per batch, with its two tables of calls and their lengths.
 PLAN = np.dtype(
     [
         (name, np.int64)
         for name in (
-            "tiles", "sides", "point_blocks", "row_blocks", "hidden_blocks", "stride",
+            "tiles", "scoring", "scoring_calls", "training", "training_calls",
             "columns", "draw_bytes", "tile_bytes", "scalars", "scalar_bytes", "result_bytes",
             "gradient_bytes", "integrand",
-            "embed", "residuals", "cotangents", "spare", "other_spare",
         )
     ]
 )  # fmt: skip
-# One row per batch, side and layer.
-LAYER = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            "offset",
-            "gradient_offset",
-            "input",
-            "output",
-            "product",
-            "add_outer",
-            "transposed",
-            "activate",
-            "pull",
-        )
-    ]
-)
 # One row per point of an integral: where its residual is, and where among its batch's columns its seed goes.
 POOLED = np.dtype([*((name, np.int64) for name in ("batch", "total", "result", "seed")), ("weight", np.float64)])
-
-_inlined = numba.njit(inline="always")
 
 
 def _compiled(function: Any) -> Any:
@@ -66,16 +59,18 @@ def _compiled(function: Any) -> Any:
 
 
 @intrinsic
-def _call(_: Any, address: Any, arguments: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        values = [
-            context.cast(builder, value, kind, numba.int64)
-            for value, kind in zip(cgutils.unpack_tuple(builder, args[1]), signature.args[1])
-        ]
-        kind = ir.FunctionType(ir.VoidType(), [I64] * ARGUMENTS)
-        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values + [I64(0)] * (ARGUMENTS - len(values)))
+def _call(_: Any, call: Any, bases: Any) -> Any:
+    """`call` is the address of a row of CALL, and `bases` a tuple in the order of Base, without the first."""
 
-    return numba.void(address, arguments), generate
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        given = zip(cgutils.unpack_tuple(builder, args[1]), signature.args[1])
+        values = [I64(0), *(context.cast(builder, value, kind, numba.int64) for value, kind in given)]
+        table = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, values))
+        routine = builder.load(builder.inttoptr(args[0], I64.as_pointer()))
+        kind = ir.FunctionType(ir.VoidType(), [I64] * 2)
+        builder.call(builder.inttoptr(routine, kind.as_pointer()), [args[0], builder.ptrtoint(table, I64)])
+
+    return numba.void(numba.int64, bases), generate
 
 
 @intrinsic
@@ -108,64 +103,26 @@ def _swap_float_mode(_: Any, keep: Any, add: Any) -> Any:
 _FLUSH_SUBNORMALS = 0x8040
 
 
-@_inlined
-def _forward(plan: Any, layers: Any, batch: int, columns: int, weights: int) -> None:
-    last = layers.shape[2] - 1
-    inputs = layers[batch, 0, 0].input, layers[batch, plan.sides - 1, 0].input
-    _call(plan.embed, (plan.point_blocks, plan.stride, columns, *inputs))
-    for side in range(plan.sides):
-        for index in range(last + 1):
-            layer = layers[batch, side, index]
-            _call(layer.product, (plan.row_blocks, plan.stride, weights + layer.offset, layer.input, layer.output))
-            if index < last:
-                _call(layer.activate, (plan.hidden_blocks, 0, layer.output, layers[batch, side, index + 1].input))
-
-
-@_inlined
-def _backward(plan: Any, layers: Any, batch: int, weights: int, gradient: int) -> None:
-    last = layers.shape[2] - 1
-    for side in range(plan.sides):
-        cotangent, free, other = layers[batch, side, last].output, plan.spare, plan.other_spare
-        for index in range(last, -1, -1):
-            layer = layers[batch, side, index]
-            _call(
-                layer.add_outer,
-                (plan.row_blocks, plan.stride, gradient + layer.gradient_offset, cotangent, layer.input),
-            )
-            if index > 0:
-                _call(layer.transposed, (plan.row_blocks, plan.stride, weights + layer.offset, cotangent, free))
-                below = layers[batch, side, index - 1]
-                _call(below.pull, (plan.hidden_blocks, 0, below.output, free))
-                cotangent, free, other = free, other, free
-
-
 @_compiled
-def visit_tiles(
-    plans: Any, layers: Any, draws: Any, batch: int, run: int, weights: int, result: int, training: bool
-) -> None:
+def visit_tiles(plans: Any, draws: Any, batch: int, run: int, weights: int, result: int, training: bool) -> None:
     """Add the batch's gradient to `result` if training; otherwise write its residuals there."""
-    plan, last = plans[batch], layers.shape[2] - 1
-    outputs = layers[batch, 0, last].output, layers[batch, plan.sides - 1, last].output
+    plan = plans[batch]
     columns, scalars = plan.columns + draws[batch, run] * plan.draw_bytes, plan.scalars + run * plan.scalar_bytes
-    function = plan.cotangents if training else plan.residuals
+    calls, count = (plan.training, plan.training_calls) if training else (plan.scoring, plan.scoring_calls)
     for _ in range(plan.tiles):
-        _forward(plan, layers, batch, columns, weights)
-        _call(function, (plan.point_blocks, plan.stride, columns, scalars, weights, result, *outputs))
-        if training:
-            _backward(plan, layers, batch, weights, result)
-            result += plan.gradient_bytes  # 0, but for a Jacobian
-        else:
-            result += plan.result_bytes
+        for index in range(count):
+            _call(calls + index * _CALL_BYTES, (columns, scalars, weights, result))
+        result += plan.gradient_bytes if training else plan.result_bytes  # the first is 0, but for a Jacobian
         columns += plan.tile_bytes
 
 
 @_compiled
-def seed_integrals(plans: Any, layers: Any, draws: Any, run: int, weights: int, integrals: Any) -> None:
+def seed_integrals(plans: Any, draws: Any, run: int, weights: int, integrals: Any) -> None:
     """Totals each integral, and leaves the loss's slope in each of its points where the backward pass reads it."""
     points, gains, is_single = integrals
     for batch in range(len(plans)):
         if plans[batch].integrand:
-            visit_tiles(plans, layers, draws, batch, run, weights, plans[batch].integrand, batch < 0)
+            visit_tiles(plans, draws, batch, run, weights, plans[batch].integrand, batch < 0)
     totals = np.zeros(gains.shape[1])
     for point in points:
         at = _pointer(point.result)
@@ -182,19 +139,18 @@ def seed_integrals(plans: Any, layers: Any, draws: Any, run: int, weights: int, 
 
 @_compiled
 def train(
-    plans: Any, layers: Any, draws: Any, runs: Any, states: Any, gradient: int, table: Any, update: Any, integrals: Any
+    plans: Any, draws: Any, runs: Any, states: Any, gradient: int, table: Any, update: int, integrals: Any
 ) -> None:
     """`states` holds the address of each run's weights, which the optimiser's named arrays follow."""
     coefficients, steps, step_bytes = table
-    routine, blocks, row_bytes = update
     mode = _swap_float_mode(-1, _FLUSH_SUBNORMALS)
     for run in runs:
         for step in range(run * steps, (run + 1) * steps):
             if len(integrals[0]):
-                seed_integrals(plans, layers, draws, run, states[run], integrals)
+                seed_integrals(plans, draws, run, states[run], integrals)
             for batch in range(len(plans)):
-                visit_tiles(plans, layers, draws, batch, run, states[run], gradient, batch >= 0)
-            _call(routine, (blocks, row_bytes, states[run], gradient, coefficients + step * step_bytes))
+                visit_tiles(plans, draws, batch, run, states[run], gradient, batch >= 0)
+            _call(update, (0, coefficients + step * step_bytes, states[run], gradient))
     _swap_float_mode(0, mode)
 
 

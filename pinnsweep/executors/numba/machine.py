@@ -11,7 +11,15 @@ import numpy as np
 from llvmlite import ir
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
-ARGUMENTS = 8  # every routine takes a count, a row stride in bytes, and six addresses
+MOST_ADDRESSES = 10  # that a routine takes, after a count and a row stride in bytes
+_CACHE_LINE = 64
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -47,15 +55,23 @@ class Routine:
 
 
 class Assembler:
-    def __init__(self, vectors: Vectors) -> None:
+    def __init__(self, vectors: Vectors, addresses: int = 3) -> None:
+        """A routine reads its arguments from a row of `kernels.CALL`, and a table of the bases that this names."""
         self.vectors = vectors
         self.scalar = ir.FloatType() if vectors.dtype.itemsize == 4 else ir.DoubleType()
         self.vector = ir.VectorType(self.scalar, vectors.lanes)
         self.module = ir.Module()
-        function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [I64] * ARGUMENTS), "routine")
+        function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [I64] * 2), "routine")
         self.build = ir.IRBuilder(function.append_basic_block())
-        self.count, self.stride, *addresses = function.args
-        self.buffers = [self.build.inttoptr(address, ir.PointerType()) for address in addresses]
+        call, bases = (self.build.inttoptr(each, ir.PointerType()) for each in function.args)
+
+        def word(table: Any, index: Any) -> Any:
+            return self.build.load(self.at(table, (index, 8)), typ=I64)
+
+        self.count, self.stride = word(call, 1), word(call, 2)
+        starts = range(3, 3 + 2 * addresses, 2)
+        sums = (self.build.add(word(bases, word(call, at)), word(call, at + 1)) for at in starts)
+        self.buffers = [self.build.inttoptr(address, ir.PointerType()) for address in sums]
 
     def at(self, pointer: Any, *offsets: tuple[Any, Any]) -> Any:
         """The pointer moved by the sum of index * bytes; either factor may be known only at run time."""

@@ -9,13 +9,14 @@ import numpy as np
 from pinnsweep.executors.base import Executor, Jacobian, State, Unsupported, UpdateRule
 from pinnsweep.executors.batch import Batch
 from pinnsweep.executors.numba import kernels
+from pinnsweep.executors.numba.calls import Call, table_of
 from pinnsweep.executors.numba.jacobian import TiledJacobian
-from pinnsweep.executors.numba.machine import Routine, Vectors, host_vectors
+from pinnsweep.executors.numba.kernels import Base
+from pinnsweep.executors.numba.machine import Routine, Vectors, aligned_zeros, host_vectors
 from pinnsweep.executors.numba.pointwise import Lane, Scalar, pointwise
 from pinnsweep.executors.numba.pooling import pooling_tables
-from pinnsweep.executors.numba.tiles import TiledBatch, aligned_zeros
+from pinnsweep.executors.numba.tiles import TiledBatch
 from pinnsweep.models.base import Network
-from pinnsweep.models.mlp import Mlp
 from pinnsweep.symbolic.expression import symbol
 from pinnsweep.symbolic.program import Program
 
@@ -41,14 +42,14 @@ class NumbaExecutor(Executor):
         device: str = "cpu",
         vectors: Vectors | None = None,
     ) -> None:
-        if not isinstance(network, Mlp):
-            raise Unsupported("the kernels know only the MLP")
+        if not network.steps(0):
+            raise Unsupported("the network is not made of linear and pointwise steps")
         super().__init__(network, batches, trained, state, device)
-        self._mlp, self._vectors = network, (vectors := vectors or host_vectors(state.weights.dtype))
+        self._vectors = vectors = vectors or host_vectors(state.weights.dtype)
         self._tiled = [TiledBatch(network, batch, vectors, index < trained) for index, batch in enumerate(batches)]
         self._jacobians: dict[int, TiledJacobian] = {}
+        self._update_calls: dict[UpdateRule, np.ndarray] = {}
         self._plans = np.stack([tiled.plan for tiled in self._tiled])
-        self._layers = np.stack([tiled.layers for tiled in self._tiled])
         self._draws = np.stack([batch.draw for batch in batches]).astype(np.int64)
         block, self._names = vectors.per_block * vectors.lanes, list(state.named)
         self._blocks = math.ceil(network.size / block)
@@ -64,8 +65,7 @@ class NumbaExecutor(Executor):
         self._pooling = *pooling_tables(self, self._tiled, len(self._state)), self._vectors.dtype == np.float32
 
     def _visit(self, batch: int, run: int, result: np.ndarray, training: bool) -> None:
-        tables = self._plans, self._layers, self._draws
-        kernels.visit_tiles(*tables, batch, run, self._addresses[run], result.ctypes.data, training)
+        kernels.visit_tiles(self._plans, self._draws, batch, run, self._addresses[run], result.ctypes.data, training)
 
     def _pointwise(self, batch: int) -> np.ndarray:
         result, runs = self._tiled[batch].result, []
@@ -86,7 +86,7 @@ class NumbaExecutor(Executor):
         gradient = np.zeros((len(self._state), self.network.size), self._vectors.dtype)
         for run, batch in np.ndindex(len(gradient), self.trained):
             if not batch and self.trained_integrals:
-                tables = self._plans[: self.trained], self._layers, self._draws
+                tables = self._plans[: self.trained], self._draws
                 kernels.seed_integrals(*tables, run, self._addresses[run], self._pooling)
             self._visit(batch, run, gradient[run], True)
         return gradient
@@ -94,24 +94,26 @@ class NumbaExecutor(Executor):
     def _jacobian(self, batch: int) -> Jacobian:
         if batch not in self._jacobians:
             self._jacobians[batch] = TiledJacobian(
-                self._mlp, self.batches[batch], self._vectors, self._positions(batch)
+                self.network, self.batches[batch], self._vectors, self._positions(batch)
             )
         return self._jacobians[batch].at(self._addresses[0])
 
     def advance(self, rule: UpdateRule, coefficients: np.ndarray, active: np.ndarray) -> None:
         with np.errstate(over="ignore"):
             by_run = np.ascontiguousarray(coefficients.swapaxes(0, 1), self._vectors.dtype)
-        rows = (0, *(1 + self._names.index(name) for name in rule.named))
-        update = _update_routine(self._vectors, rule, rows, by_run.shape[2])
+        if rule not in self._update_calls:
+            rows = (0, *(1 + self._names.index(name) for name in rule.named))
+            routine = _update_routine(self._vectors, rule, rows, by_run.shape[2])
+            addresses = [(base, 0) for base in (Base.WEIGHTS, Base.RESULT, Base.SCALARS)]
+            self._update_calls[rule] = table_of([Call(routine, self._blocks, self._gradient.nbytes, addresses)])
         kernels.train(
             self._plans[: self.trained],
-            self._layers,
             self._draws,
             np.flatnonzero(active),
             self._addresses,
             self._gradient.ctypes.data,
             (by_run.ctypes.data, by_run.shape[1], by_run[0, 0].nbytes),
-            (update.address, self._blocks, self._gradient.nbytes),
+            self._update_calls[rule].ctypes.data,
             self._pooling,
         )
 

@@ -39,7 +39,8 @@ def pointwise(
 ) -> Routine:
     """The routine takes its count in blocks of cells. It may work in place: a cell is read before it is written."""
     program = vectorisable(program, vectors.dtype)
-    asm, slots = Assembler(vectors), dict(inputs)
+    slots = dict(inputs)
+    asm = Assembler(vectors, 1 + max(slot.buffer for slot in (*slots.values(), *outputs)))
     # Cells worked on side by side hide each other's latency.
     together = vectors.per_block if len(program.steps) <= _LONGEST_UNROLLED else 1
 

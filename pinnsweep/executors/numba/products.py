@@ -18,8 +18,8 @@ _UNROLL = 4
 
 
 @functools.cache
-def product(vectors: Vectors, rows: int, depth: int, row_step: int, depth_step: int) -> Routine:
-    """result[row] = sum over k of matrix[row * row_step + k * depth_step] * tile[k]."""
+def product(vectors: Vectors, rows: int, depth: int, row_step: int, depth_step: int, adds: bool = False) -> Routine:
+    """result[row] = sum over k of matrix[row * row_step + k * depth_step] * tile[k]; or it `adds` that."""
     asm = Assembler(vectors)
     matrix, tile, result = asm.buffers[:3]
     item, block_bytes = vectors.dtype.itemsize, vectors.per_block * vectors.bytes
@@ -35,8 +35,13 @@ def product(vectors: Vectors, rows: int, depth: int, row_step: int, depth_step: 
             return [asm.intrinsic("fmuladd", left(row), right[v], total) for (row, v), total in zip(cells, sums)]
 
         target = asm.at(result, (column, block_bytes), (first, asm.stride))
-        for (row, v), total in zip(cells, asm.unrolled(depth, _UNROLL, accumulate, [asm.vector(None)] * len(cells))):
-            asm.store(total, asm.at(target, (row, asm.stride), (v, vectors.bytes)))
+
+        def place(row: int, v: int) -> Any:
+            return asm.at(target, (row, asm.stride), (v, vectors.bytes))
+
+        starts = [asm.load(place(*cell)) if adds else asm.vector(None) for cell in cells]
+        for cell, total in zip(cells, asm.unrolled(depth, _UNROLL, accumulate, starts)):
+            asm.store(total, place(*cell))
 
     most = 3 * vectors.registers // 4 // vectors.per_block  # the sums take three registers in four
     asm.loop(asm.count, lambda column: _in_blocks(asm, rows, most, functools.partial(block, column)))
@@ -44,8 +49,8 @@ def product(vectors: Vectors, rows: int, depth: int, row_step: int, depth_step: 
 
 
 @functools.cache
-def add_outer(vectors: Vectors, rows: int, columns: int) -> Routine:
-    """matrix[row, column] += dot(left[row], right[column])."""
+def add_outer(vectors: Vectors, rows: int, columns: int, pitch: int) -> Routine:
+    """matrix[row * pitch + column] += dot(left[row], right[column])."""
     asm = Assembler(vectors)
     matrix, left, right = asm.buffers[:3]
     item = vectors.dtype.itemsize
@@ -63,7 +68,7 @@ def add_outer(vectors: Vectors, rows: int, columns: int) -> Routine:
         sums = asm.loop(asm.count, asm.in_a_row(vectors.per_block, accumulate), [asm.vector(None)] * len(cells))
         for row in range(height):
             totals = _lane_totals(asm, list(sums[row::height]))
-            target = asm.at(matrix, (top, columns * item), (row, columns * item), (first, item))
+            target = asm.at(matrix, (top, pitch * item), (row, pitch * item), (first, item))
             asm.store(asm.build.fadd(asm.load(target, totals.type), totals), target)
 
     most = 3 * vectors.registers // 16

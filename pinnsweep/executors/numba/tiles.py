@@ -1,4 +1,4 @@
-"""Lays one batch out for the kernels: its tile size, its buffers and its routines."""
+"""Lays one batch out for the kernels: its tile size, its buffers and its calls."""
 
 import math
 from collections.abc import Sequence
@@ -6,45 +6,45 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnsweep.executors.batch import Batch
-from pinnsweep.executors.numba.kernels import LAYER, PLAN
-from pinnsweep.executors.numba.machine import Routine, Vectors
+from pinnsweep.executors.numba.calls import Address, Call, Passes, Tiling, table_of
+from pinnsweep.executors.numba.kernels import PLAN, Base
+from pinnsweep.executors.numba.machine import Vectors, aligned_zeros
 from pinnsweep.executors.numba.pointwise import Lane, Scalar, Slot, pointwise
-from pinnsweep.executors.numba.products import add_outer, product
 from pinnsweep.executors.tracing import TracedResiduals, trace_residuals
-from pinnsweep.models.mlp import Mlp
-from pinnsweep.models.streams import derive_rules
+from pinnsweep.models.base import Network
+from pinnsweep.models.steps import Product
 from pinnsweep.symbolic.expression import lift, number_of, symbol
 from pinnsweep.symbolic.program import Program
 
-_CACHE_LINE = 64
 _BLOCKS_PER_ROW = 15  # longer rows leave the cache; shorter ones spend their time starting loops
-# The buffers of the residuals' routine, in the order in which the kernel passes them.
-_COLUMNS, _SCALARS, _WEIGHTS, RESULT, _OUTPUTS = range(5)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    size = math.prod(shape) * dtype.itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+# The buffers of the routines before and after the network. A tile for each side comes last.
+_COLUMNS, _SCALARS, _WEIGHTS, RESULT, _SIDES = range(5)
+_BASES: list[Address] = [(base, 0) for base in (Base.COLUMNS, Base.SCALARS, Base.WEIGHTS, Base.RESULT)]
 
 
 class TiledBatch:
-    """Owns the memory and the code that `plan` and `layers` point to."""
+    """Owns the memory and the code that `plan` points to."""
 
-    def __init__(self, network: Mlp, batch: Batch, vectors: Vectors, trained: bool) -> None:
+    def __init__(self, network: Network, batch: Batch, vectors: Vectors, trained: bool) -> None:
         vectors = vectors.fitted_to(batch.points)
-        self._network, self._batch, self._vectors, self._trained = network, batch, vectors, trained
-        self._owned: list[np.ndarray | Routine] = []
-        self._traced = self._trace(batch)
-        self._streams = len(batch.streams)
-        self._point_blocks, self._tiles = self._tile_size()
-        self._cells = self._point_blocks * vectors.per_block
+        self._network, self._batch, self._vectors = network, batch, vectors
+        self._traced, self._streams = self._trace(batch), len(batch.streams)
+        point_blocks, self._tiles = self._tile_size()
+        self._tiling = Tiling(vectors, batch.streams, point_blocks)
+        self._cells = self._tiling.cells
         self.result = aligned_zeros((self._tiles * self._cells, batch.components, vectors.lanes), vectors.dtype)
-        self.plan = self._plan()
-        self.layers = np.zeros((2, network.layers + 1), LAYER)
-        for side, region in enumerate(batch.regions):
-            self._lay_out(self.layers[side], region)
+        self._sides = [Passes(network.steps(region), network.features, self._tiling) for region in batch.regions]
+        forward = [self._embedding(), *(call for side in self._sides for call in side.forward())]
+        self._calls = {
+            "scoring": [*forward, self._residuals()],
+            "training": [*forward, *self._backward()] if trained else [],
+        }
+        self._tables = {name: table_of(calls) for name, calls in self._calls.items()}
+        self.plan = np.zeros((), PLAN)
+        for name, table in self._tables.items():
+            self.plan[name], self.plan[f"{name}_calls"] = table.ctypes.data, len(table)
+        self.plan["tiles"], self.plan["result_bytes"] = self._tiles, self.result[: self._cells].nbytes
+        self.plan["integrand"] = self.result.ctypes.data if batch.pooling else 0
         self.take(batch, True, True)
 
     def take(self, batch: Batch, has_new_points: bool, has_new_scalars: bool) -> None:
@@ -73,8 +73,8 @@ class TiledBatch:
         """Where its cotangent goes."""
         return Scalar(RESULT, self._network.parameters + index)
 
-    def _outer_product(self, rows: int, columns: int) -> Routine:
-        return add_outer(self._vectors, rows, columns)
+    def _gradient_of(self, step: Product, cotangent: np.ndarray, source: np.ndarray) -> Call:
+        return self._tiling.gradient_of(step, cotangent, source)
 
     def _tile_size(self) -> tuple[int, int]:
         blocks = math.ceil(self._batch.points / (self._vectors.per_block * self._vectors.lanes))
@@ -83,91 +83,48 @@ class TiledBatch:
         size = min(range(most, 0, -1), key=lambda size: math.ceil(blocks / size) * (size * self._streams + 0.5))
         return size, math.ceil(blocks / size)
 
-    def _own(self, target: np.ndarray | Routine) -> int:
-        """Its address, which stays valid as long as this batch."""
-        self._owned.append(target)
-        return target.address if isinstance(target, Routine) else target.ctypes.data
-
-    def _tile(self, rows: int) -> np.ndarray:
-        return aligned_zeros((rows, self._cells, self._streams, self._vectors.lanes), self._vectors.dtype)
-
-    def _plan(self) -> np.ndarray:
-        vectors, width = self._vectors, self._network.width
-        values = {
-            "tiles": self._tiles,
-            "sides": len(self._batch.regions),
-            "point_blocks": self._point_blocks,
-            "row_blocks": self._point_blocks * self._streams,
-            "hidden_blocks": self._point_blocks * width,
-            "stride": self._cells * self._streams * vectors.bytes,
-            "result_bytes": self.result[: self._cells].nbytes,
-            "integrand": self.result.ctypes.data if self._batch.pooling else 0,
-            "spare": self._own(self._tile(width)),
-            "other_spare": self._own(self._tile(width)),
-        } | self._routines()
-        return np.array(tuple(values.get(name, 0) for name in PLAN.names or ()), PLAN)
-
-    def _slot(self, kind: str, index: int, field: int = 0, stream: int = 0) -> Slot:
+    def _slot(self, kind: str, index: int, row: int = 0, stream: int = 0) -> Slot:
         slots: dict[str, Slot] = {
-            "z": Lane(0, index, self._streams),
-            "kept": Lane(0, index, self._streams),
-            "cotangent": Lane(1, index, self._streams),
             "column": Lane(_COLUMNS, index, self._traced.first_column + len(self._traced.fixed_columns.outputs)),
             "scalar": Scalar(_SCALARS, index),
             "unknown": Scalar(_WEIGHTS, self._network.parameters + index),
-            "output": Lane(_OUTPUTS + index, stream, self._streams, field),
+            "output": Lane(_SIDES + index, stream, self._streams, row),
         }
         return slots[kind]
 
-    def _compiled(self, program: Program, outputs: Sequence[Slot]) -> int:
+    def _at_each_point(self, program: Program, outputs: Sequence[Slot], value: int = -1) -> Call:
         inputs = tuple((name, self._slot(*name)) for name in program.inputs)
-        return self._own(pointwise(self._vectors, program, inputs, tuple(outputs)))
+        routine, tiles = (
+            pointwise(self._vectors, program, inputs, tuple(outputs)),
+            [side.values[value] for side in self._sides],
+        )
+        return Call(routine, self._tiling.point_blocks, self._tiling.stride, [*_BASES, *tiles])
 
-    def _routines(self) -> dict[str, int]:
-        network, streams, count = self._network, self._streams, self._batch.components
-        sides = range(len(self._batch.regions))
-        routines = {
-            "embed": self._embedding(),
-            "residuals": self._compiled(self._traced.residuals, [Lane(RESULT, index, count) for index in range(count)]),
-        }
-        if self._trained:
-            outputs = [self._slot("output", *cell) for cell in np.ndindex(len(sides), network.outputs, streams)]
-            outputs += map(self._unknown_slot, range(network.unknowns))
-            routines["cotangents"] = self._compiled(self._traced.cotangents, outputs)
-        return routines
+    def _residuals(self) -> Call:
+        count = self._batch.components
+        return self._at_each_point(self._traced.residuals, [Lane(RESULT, index, count) for index in range(count)])
 
-    def _embedding(self) -> int:
-        """Writes the streams of the first layer's inputs that differ from point to point."""
-        network, streams, values, slots = self._network, self._streams, [], []
-        for side in range(len(self._batch.regions)):
+    def _backward(self) -> list[Call]:
+        cells = np.ndindex(len(self._sides), self._network.outputs, self._streams)
+        outputs = [
+            *(self._slot("output", *cell) for cell in cells),
+            *map(self._unknown_slot, range(self._network.unknowns)),
+        ]
+        back = [call for side in self._sides for call in side.backward(self._gradient_of)]
+        return [self._at_each_point(self._traced.cotangents, outputs), *back]
+
+    def _embedding(self) -> Call:
+        """Writes the streams of the features that differ from point to point. The others are written now."""
+        network, values, slots = self._network, [], []
+        for number, side in enumerate(self._sides):
             columns = {
-                ("input", axis): symbol(("column", side * network.inputs + axis)) for axis in range(network.inputs)
+                ("input", axis): symbol(("column", number * network.inputs + axis)) for axis in range(network.inputs)
             }
             for position, value in enumerate(network.embedding(self._batch.streams).apply(columns.get, lift(0))):
-                if number_of(value) is None:
+                feature, stream = divmod(position, self._streams)
+                if (constant := number_of(value)) is None:
                     values.append(value)
-                    slots.append(Lane(1 + side, position % streams, streams, position // streams))
-        return self._compiled(Program.of(values), slots)
-
-    def _lay_out(self, layers: np.ndarray, region: int) -> None:
-        network, vectors = self._network, self._vectors
-        inputs = [self._tile(columns) for _, columns in network.shapes]
-        every_stream = [Lane(1, stream, self._streams) for stream in range(self._streams)]
-        for tile in inputs:
-            tile[-1, :, 0] = 1  # the row that meets the bias: a constant, with no derivatives
-        for index, stream in enumerate(self._batch.streams):
-            if sum(stream) == 1:
-                inputs[0][stream.index(1), :, index] = 1
-        for index, (rows, columns) in enumerate(network.shapes):
-            layer, rules = layers[index], derive_rules(network.activation_of(index), self._batch.streams)
-            in_place = index < network.layers and not rules.keeps_inputs
-            layer["activate"] = self._compiled(rules.forward, every_stream)
-            layer["offset"] = layer["gradient_offset"] = network.offsets[region, index] * vectors.dtype.itemsize
-            layer["input"] = self._own(inputs[index])
-            layer["output"] = self._own(inputs[index + 1] if in_place else self._tile(rows))
-            layer["product"] = self._own(product(vectors, rows, columns, columns, 1))
-            if self._trained:
-                layer["pull"] = self._compiled(rules.backward, every_stream)
-                layer["add_outer"] = self._own(self._outer_product(rows, columns))
-            if self._trained and index > 0:
-                layer["transposed"] = self._own(product(vectors, columns - 1, rows, 1, columns))
+                    slots.append(self._slot("output", number, feature, stream))
+                else:
+                    side.values[0][feature, :, stream] = constant
+        return self._at_each_point(Program.of(values), slots, 0)

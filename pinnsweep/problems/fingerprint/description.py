@@ -161,6 +161,17 @@ class Describer:
             yield from exact_values(problem, points, dict(case.constants), formulation.evidence.truth).values()
 
 
+def code_digest(reach: Reach) -> str:
+    """Of all that some code refers to. Its numbers count to ten digits, on which processors agree."""
+    sums = [
+        f"{each:.9e}"
+        for array in reach.numbers
+        for part in (array.ravel() if array.size <= _SHORT else [array])
+        for each in _sums(part)
+    ]
+    return _digest(reach.digest, sums, sorted(map(file_digest, reach.files)))
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

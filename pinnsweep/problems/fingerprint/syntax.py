@@ -36,11 +36,34 @@ def problem_text(source: bytes, unused_observables: Collection[str]) -> str:
 
 
 def _imported_part(source: bytes) -> list[ast.stmt]:
-    return [
+    """Less its metrics, and whatever it defines for them alone."""
+    body = [
         statement
         for statement in _parse(source).body
         if not (isinstance(statement, ast.If) and ast.unparse(statement.test) == _MAIN_GUARD and not statement.orelse)
     ]
+    dropped = [each for each in body if _is_metric(each)]
+    while dropped:
+        body = [each for each in body if each not in dropped]
+        spare = _names_read(dropped) - (read := _names_read(body))
+        dropped = [each for each in body if (bound := _bound_by(each)) & spare and not bound & read]
+    return body
+
+
+def _is_metric(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.FunctionDef(decorator_list=[ast.Attribute(attr="metric"), *_]):
+            return True
+        case ast.Expr(value=ast.Call(func=ast.Attribute(attr="metric"))):
+            return True
+    return False
+
+
+def _bound_by(statement: ast.stmt) -> set[str]:
+    match statement:
+        case ast.Assign(targets=[ast.Name() | ast.Tuple() as target]):
+            return {node.id for node in ast.walk(target) if isinstance(node, ast.Name)}
+    return _only_binds(statement, ()) or set()
 
 
 def _parse(source: bytes | str) -> ast.Module:

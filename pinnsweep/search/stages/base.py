@@ -14,7 +14,7 @@ from pinnsweep.problems.formulation import Case, Constants, Formulation
 from pinnsweep.search import section
 from pinnsweep.search.section import Section
 from pinnsweep.search.space import Space, grid, grid_size, parse_space
-from pinnsweep.settings import Catalog, Config, Run
+from pinnsweep.settings import ARGUMENT, Catalog, Config, Run
 from pinnsweep.store.folder import Store
 from pinnsweep.store.keys import keyed_runs
 from pinnsweep.store.ledger import Ledger, Result
@@ -44,6 +44,7 @@ class Context:
     memory: float  # the most that one run may take
     tolerance: float = DEFAULT_TOLERANCE
     workers: int = 1  # how many runs can train at once, as far as is known
+    sign: int = 1  # -1 if the objective is to be high
     fingerprints: dict[Constants, str] = field(default_factory=dict)  # filled in once the stages have named their cases
 
     @property
@@ -166,7 +167,7 @@ class Stage(abc.ABC):
         """The costliest ones, and every combination of the settings that can make a config impossible."""
         ends = {name: each.ends() for name, each in self.space.items()}
         largest = {name: max(ends[name]) for name in ends if name == "epochs" or name.startswith("points_")}
-        risky = {name: ends[name] for name in ends if name in _RISKY or name.startswith(("guess.", "ease."))}
+        risky = {name: ends[name] for name in ends if name in _RISKY or name.startswith(("guess.", "ease.", "network"))}
         corners = itertools.islice(itertools.product(*risky.values()), _MOST_CORNERS)
         typical = self.typical_configs()
         return itertools.chain(typical, ({**typical[0], **largest, **dict(zip(risky, corner))} for corner in corners))
@@ -255,8 +256,13 @@ class Stage(abc.ABC):
             ]
         if len(winners) != 1:
             raise InputError("it has no single winner for this sweep's constants")
-        searched = (name for stage in stages for name in stage.searched)
+        searched = [name for stage in stages for name in stage.searched]
+        lacks_arguments = any(name.startswith(ARGUMENT) and name not in catalog for name in searched)
         chosen = {name: winners[0][name] for name in searched if name in catalog and not catalog[name].case}
+        if chosen.get("network", "mlp") not in catalog["network"].choices or (
+            lacks_arguments and winners[0]["network"] != "mlp"
+        ):
+            raise InputError(f"its winner has the network {winners[0]['network']}; name that in `settings` too")
         if not chosen:
             raise InputError("it searched none of this problem's settings")
         return chosen

@@ -1,6 +1,5 @@
 """Bayesian optimisation in batches, warm-started from the earlier stages."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +14,7 @@ from pinnsweep.search.stages.base import Search, Stage
 from pinnsweep.settings import Config, parse_number, values_of
 from pinnsweep.store.ledger import Ledger, Result
 from pinnsweep.store.plans import Plan
-from pinnsweep.store.ranking import config_scores
+from pinnsweep.store.ranking import config_scores, evened
 from pinnsweep.store.record import SweepRecord
 
 _LARGEST_BATCH = 32
@@ -59,7 +58,10 @@ class Bayes(Stage):
 
         def identity(sweep: SweepRecord) -> list[Any]:
             own = [stage for stage in sweep.stages if stage.name == self.name]
-            return [(sweep.objective, each.space, *map(each.options.get, ("sampler", "search_seed"))) for each in own]
+            return [
+                (sweep.objective, sweep.sign, each.space, *map(each.options.get, ("sampler", "search_seed")))
+                for each in own
+            ]
 
         plans = [plan for plan in ledger.plans() if identity(plan.sweep) == identity(ledger.plan.sweep)]
         return [
@@ -87,7 +89,9 @@ class Bayes(Stage):
         """Where a config lies in the space, if it does and is otherwise the same as ours."""
         catalog = self.context.catalog
         if any(
-            config.get(name) != value for name, value in base.items() if catalog[name].keyed and name not in self._free
+            config.get(name, catalog[name].neutral) != value
+            for name, value in base.items()
+            if catalog[name].keyed and name not in self._free
         ):
             return None
         point = values_of(config, self._free)
@@ -107,7 +111,9 @@ class Bayes(Stage):
         values: dict[Point, float | None] = {}
         for score in config_scores(ended.values(), self.context.objective):
             if (point := self._point(base, score.config)) is not None:
-                values[point] = None if score.failed else math.log(max(score.mean, 1e-300))
+                values[point] = None if score.failed else score.mean
+        known = [point for point, value in values.items() if value is not None]
+        values |= zip(known, (self.context.sign * evened(np.array([values[point] for point in known], float))).tolist())
         # A lost run counts as the worst value seen: a huge penalty would flatten everything else.
         worst = max((value for value in values.values() if value is not None), default=0.0)
         return [(point, worst if value is None else value) for point, value in values.items()]

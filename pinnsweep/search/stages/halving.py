@@ -58,7 +58,7 @@ class Halving(Grid):
         shortest = min(request.run.config["epochs"] for request in requests)  # with `from`, cases may differ in them
         for rung in self.rungs(shortest)[:-1]:
             results = yield [dataclasses.replace(request, until=rung) for request in requests]
-            cases = rank(results, self.context.objective, self.context.catalog.case_names())
+            cases = rank(results, self.context.objective, self.context.catalog.case_names(), self.context.sign)
             kept = (score for case in cases for score in case[: math.ceil(len(case) / self._factor)])
             survivors = {result.run.key for score in kept for result in score.results}
             requests = [request for request in requests if request.run.key in survivors]
