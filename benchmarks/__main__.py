@@ -9,7 +9,7 @@ from pathlib import Path
 
 # By module. Each is imported when it is needed, since a bare GPU machine can run only the first.
 SECTIONS = {
-    "speed": ("paper", "shapes", "curved", "sweep", "overhead", "precision"),
+    "speed": ("paper", "shapes", "curved", "modules", "methods", "sweep", "overhead", "precision"),
     "latency": ("small", "resampling"),
     "searches": ("halving", "bayes", "paper_search"),
     "inverse": ("slab", "genetic"),

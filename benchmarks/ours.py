@@ -32,6 +32,20 @@ def rate(name, device, runs=None, dtype="float32", budget=1.0):
     return {"seconds": statistics.mean(rates), "executor": training.executor.name}
 
 
+def step_times(name, variants):
+    """Seconds for an epoch with each of some settings: the least of turns that alternate, without any scoring."""
+    shape = find(name)
+    formulation, times = shape.formulation(), {}
+    trainer = unscaled_trainer(formulation, "cpu")
+    packs = {label: Pack(*shape.packs(formulation, **settings), 0, EPOCHS) for label, settings in variants.items()}
+    descents = {label: Descent(trainer.maker, pack, "cpu", trainer.journal(pack)) for label, pack in packs.items()}
+    for label, descent in [*descents.items()] * 6:
+        started = time.perf_counter()
+        descent.train_until(descent.epoch + 600)
+        times[label] = min(times.get(label, np.inf), (time.perf_counter() - started) / 600)
+    return times
+
+
 def final_errors(problem, device, dtype, seeds):
     """The mean final error with the paper's settings, and its standard error."""
     shape = PAPER if problem == "biot" else Shape(problem, PAPER.layers, PAPER.widths, PAPER.points, 1)

@@ -1,8 +1,10 @@
-"""The paper's Biot run in DeepXDE on PyTorch, as the paper made it. Its scoring is not counted."""
+"""DeepXDE on PyTorch. Its scoring is not counted."""
 
 import deepxde as dde
+import numpy as np
 
 from benchmarks.timing import seconds_per_call
+from pinnsweep.models.modules.architectures import Modified
 from pinnsweep.problems.bundled.biot import g
 
 
@@ -14,6 +16,7 @@ def equations(x, y):
 
 
 def rate(budget):
+    """The paper's Biot run, as the paper made it."""
     column = dde.geometry.GeometryXTime(dde.geometry.Interval(0, 1), dde.geometry.TimeDomain(0, 1))
 
     def at(depth):
@@ -32,6 +35,31 @@ def rate(budget):
     net = dde.nn.FNN([2, *[40] * 12, 2], "tanh", "Glorot normal")
     net.apply_output_transform(lambda _, y: 1e-2 * y + 1e-2)
     data = dde.data.TimePDE(column, equations, conditions, num_domain=1000, num_boundary=100, num_initial=100)
+    return _timed(data, net, budget)
+
+
+def modified_rate(budget):
+    class Net(dde.nn.NN):
+        def __init__(self):
+            super().__init__()
+            self.module = Modified(2, 1, layers=4, width=64)
+
+        def forward(self, x):
+            return self.module(x)
+
+    def burgers(x, u):
+        return dde.grad.jacobian(u, x, j=1) + u * dde.grad.jacobian(u, x, j=0) - 0.01 / np.pi * dde.grad.hessian(u, x)
+
+    strip = dde.geometry.GeometryXTime(dde.geometry.Interval(-1, 1), dde.geometry.TimeDomain(0, 1))
+    conditions = [
+        dde.icbc.DirichletBC(strip, lambda x: 0, lambda _, on_boundary: on_boundary),
+        dde.icbc.IC(strip, lambda x: -np.sin(np.pi * x[:, :1]), lambda _, on_initial: on_initial),
+    ]
+    data = dde.data.TimePDE(strip, burgers, conditions, num_domain=2000, num_boundary=100, num_initial=100)
+    return _timed(data, Net(), budget)
+
+
+def _timed(data, net, budget):
     model = dde.Model(data, net)
     model.compile("adam", lr=1e-3, verbose=0)
     model.train(iterations=5, verbose=0)

@@ -16,6 +16,7 @@ from pinnsweep.losses.points import TrainingPoints
 from pinnsweep.losses.scoring import scorings
 from pinnsweep.models.base import network_for
 from pinnsweep.models.fields import PointValues
+from pinnsweep.models.modules.network import ModuleNetwork
 from pinnsweep.models.streams import SecondSum, close_streams
 
 ACTIVATIONS = {"tanh": jnp.tanh, "sin": jnp.sin, "silu": jax.nn.silu}
@@ -44,9 +45,23 @@ def residuals(network, batch, parameters, data):
             h = ACTIVATIONS[network.activation](h @ weights + bias)
         return h @ last + offset
 
+    def modified(_, x):
+        def layer(name, h):
+            return h @ parameters["tensors"][f"{name}.weight"] + parameters["tensors"][f"{name}.bias"]
+
+        first, h = jnp.tanh(layer("first", x)), x
+        difference = jnp.tanh(layer("second", x)) - first
+        for number in range(len(parameters["tensors"]) // 2 - 3):
+            h = first + jnp.tanh(layer(f"hidden.{number}", h)) * difference
+        return layer("last", h)
+
     def side(region, x):
         parts = (part for each in batch.streams for part in (each.parts() if isinstance(each, SecondSum) else [each]))
-        streams = streams_of(functools.partial(net, region), x, close_streams(parts, network.inputs))
+        streams = streams_of(
+            functools.partial(modified if "tensors" in parameters else net, region),
+            x,
+            close_streams(parts, network.inputs),
+        )
         return [{stream: y[:, field] for stream, y in streams.items()} for field in range(network.outputs)]
 
     values = dict(zip([*batch.columns, *batch.constants, *batch.scalars], data["values"]))
@@ -55,6 +70,11 @@ def residuals(network, batch, parameters, data):
 
 def initial_parameters(network, runs):
     weights = jnp.array([network.initial_weights(run.seed) for run in runs], jnp.float32)
+    if isinstance(network, ModuleNetwork):
+        return {
+            "tensors": {name: weights[:, each.positions.T] for name, each in network.graph.tensors.items()},
+            "unknowns": [],
+        }
     by_layer = zip(*(network.matrices(weights, region) for region in range(network.regions)))
     layers = [
         [

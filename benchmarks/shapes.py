@@ -32,6 +32,7 @@ class Shape:
     points: int  # in the interior; conditions keep their defaults
     pack: int
     activation: str = "tanh"
+    network: str = "mlp"
 
     @property
     def reference(self):
@@ -51,7 +52,13 @@ class Shape:
         }
         sides = {"points_top": 50, "points_bottom": 50} if "points_top" in formulation.catalog else {}
         sides |= {"points_traction": 250} if "points_traction" in formulation.catalog else {}
-        return {"scaling": "auto" if formulation.priors else "none", "activation": self.activation, **points, **sides}
+        return {
+            "scaling": "auto" if formulation.priors else "none",
+            "activation": self.activation,
+            "network": self.network,
+            **points,
+            **sides,
+        }
 
     def packs(self, formulation, runs=None, **settings):
         """One for each size of network."""
@@ -125,6 +132,8 @@ def find(name):
     return {
         "unholed": replace(SHAPES["holed-plate"], problem="unholed"),
         "paper": PAPER,
+        "modified": Shape("burgers", (4,), (64,), 2000, 1, network="modified"),
+        "default": Shape("burgers", (3,), (24,), 1000, 1),
         "paper-tpm": replace(PAPER, problem="tpm"),
         **SHAPES,
     }[name]

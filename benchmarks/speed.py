@@ -112,6 +112,38 @@ def curved(options):
     row(micro(holed), micro(square), f"{holed / square:.2f}")
 
 
+def modules(options):
+    """A step of a modified MLP of 4 x 64, on Burgers' equation with 2,000 points."""
+    on_cpu = options.device == "cpu"
+    ours, jax = rates("modified", options, budget=3)
+    backend = {"DDE_BACKEND": "pytorch"} | ({"CUDA_VISIBLE_DEVICES": ""} if on_cpu else {})
+    deepxde = in_child("benchmarks.peer_deepxde.modified_rate", on_cpu, backend, budget=3)
+    header("program", "µs", "time over ours")
+    for name, timing in {"pinnsweep": ours, "JAX": jax, "DeepXDE": deepxde}.items():
+        row(
+            name,
+            *(
+                [micro(timing["seconds"]), f"{timing['seconds'] / ours['seconds']:.2f}"]
+                if timing
+                else ["not measured", ""]
+            ),
+        )
+
+
+def methods(options):
+    """What each training method adds to a step of the default network, on Burgers' equation."""
+    variants = {
+        "adam": {},
+        "balance": {"balance": "gradient"},
+        "causal": {"causal": 1.0},
+        "soap": {"optimiser": "soap"},
+    }
+    times = in_child("benchmarks.ours.step_times", True, name="default", variants=variants)
+    header("method", "µs", "over Adam alone")
+    for name, seconds in times.items():
+        row(name, micro(seconds), f"{seconds / times['adam']:.2f}")
+
+
 def sweep(options):
     """Full-length runs with the paper's settings, four to a core: vanilla PINNs on the TPM problem."""
     from benchmarks.jobs import run_job

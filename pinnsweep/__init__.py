@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from pinnsweep.errors import InputError, NotSolved, SweepError
+from pinnsweep.errors import InputError, NotSolved, NotSolvedWarning, SweepError
 
 if TYPE_CHECKING:
     from pinnsweep.api.authoring import check, init
@@ -27,6 +27,7 @@ __all__ = [
     "Box",
     "InputError",
     "NotSolved",
+    "NotSolvedWarning",
     "Polygon",
     "Problem",
     "SweepError",

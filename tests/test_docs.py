@@ -35,6 +35,8 @@ def test_the_manual_lists_every_setting_and_every_key():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_load_and_links_lead_somewhere(page, tmp_path):
+    for code in (code for code in blocks(page, "python") if "nn.Module" in code):
+        (tmp_path / re.match(r"# (\S+\.py)", code)[1]).write_text(code)
     for code in (code for code in blocks(page, "python") if "Problem(" in code):
         name = re.match(r"# (\S+\.py)", code)
         path = tmp_path / (name[1] if name else "example.py")

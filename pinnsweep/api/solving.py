@@ -49,8 +49,8 @@ def solve(
             if estimate and (weights := segments[-1].weights) is not None:
                 outline = sweep.formulation.outline
                 models.append(Model(outline, run.config, scaling, weights, estimate, sweep.context.tolerance))
-            search.tell([(attempts[0], estimate)])
-            attempts = search.propose(1, scaling)
+            search.tell([(attempts[0]._replace(seconds=sum(each.seconds for each in segments)), estimate)])
+            attempts = search.propose(1, scaling, deadline - time.monotonic())
     best = min(models, key=lambda model: model.estimate.badness, default=None)  # type: ignore[union-attr]
     if best is None or not best.solved:
         raise NotSolved(best.verdict if best else "Not solved: no attempt finished within the time limit.", best)

@@ -1,7 +1,7 @@
 """What every executor can do."""
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -82,6 +82,13 @@ class Executor(abc.ABC):
     @abc.abstractmethod
     def gradient(self) -> np.ndarray:
         """The gradient of each run's loss: [runs, size]."""
+
+    def loss(self, batches: Iterable[int]) -> np.ndarray:
+        """What these add to each run's."""
+        return np.sum([(self.batches[each].weights * self.norms(each)[0]).sum(1) for each in batches], axis=0)
+
+    def loss_and_gradient(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.loss(range(self.trained)), self.gradient()
 
     @abc.abstractmethod
     def advance(self, rule: UpdateRule, coefficients: np.ndarray, active: np.ndarray) -> None:

@@ -45,6 +45,7 @@ class TracedResiduals:
 
     residuals: Program
     cotangents: Program  # of every output, by side, field and stream; then of the unknowns
+    loss_and_cotangents: Program  # the first is a point's part of the loss; for an integral, 0
     fixed_columns: Program
     fixed_scalars: Program
     first_column: int  # the columns before it are the network's inputs, by side
@@ -102,15 +103,17 @@ def trace_residuals(batch: Batch, network: Network, for_jacobian: bool = False) 
     trained = [stream for side in outputs for field in side for stream in field.values()] + unknowns
     symbols = {node.payload: node for node in (*trained, *values.values())}
     seeds = [symbol(("gain", index)) for index in range(len(residuals))]
+    loss = lift(0)
     if for_jacobian:  # a second-order step needs the true slopes, whatever is detached
         residuals = Program.of(residuals).run(symbols.__getitem__, lift, _without_detach)
     elif batch.pooling:
         seeds = [symbol(("seed",))]
     else:
         seeds = [gain * residual * symbol(("point weight",)) for gain, residual in zip(seeds, residuals)]
+        loss = lift(0.5 * sum(seed * residual for seed, residual in zip(seeds, residuals)))
     return _hoist(
         residuals,
-        pull_back(residuals, seeds, trained),
+        [loss, *pull_back(residuals, seeds, trained)],
         len(batch.regions) * network.inputs,
         seeds[0] if batch.pooling and not for_jacobian else None,
     )
@@ -121,6 +124,7 @@ def _without_detach(op: str) -> Callable[..., Expr]:
 
 
 def _hoist(residuals: list[Expr], cotangents: list[Expr], first_column: int, seed: Expr | None) -> TracedResiduals:
+    """The loss goes before the cotangents."""
     varies: dict[int, _Varies] = {}
     in_kernel: dict[int, Expr] = {}
     columns: list[Expr] = [] if seed is None else [lift(0)]
@@ -147,5 +151,5 @@ def _hoist(residuals: list[Expr], cotangents: list[Expr], first_column: int, see
             if node.op in HOST_ONLY:
                 raise Untraceable(f"torch.{node.op}")
             in_kernel[id(node)] = Expr(node.op, tuple(map(operand, node.args)), node.payload)
-    forward, backward = Program.of(map(operand, residuals)), Program.of(map(operand, cotangents))
-    return TracedResiduals(forward, backward, Program.of(columns), Program.of(scalars), first_column)
+    forward, backward, both = (Program.of(map(operand, each)) for each in (residuals, cotangents[1:], cotangents))
+    return TracedResiduals(forward, backward, both, Program.of(columns), Program.of(scalars), first_column)

@@ -19,6 +19,7 @@ class LeastSquares:
         self.network, state = network, State(np.zeros((1, network.size)))
         self.executor = build_executor(network, [*batches, *others], len(batches), state, "cpu", executor)
         self.batches, self.roots = list(batches), list(map(_roots, batches))
+        self._transposed: np.ndarray | None = None
 
     def update(self, batches: Sequence[Batch]) -> None:
         """To other points or weights."""
@@ -28,12 +29,18 @@ class LeastSquares:
     def value(self, weights: np.ndarray) -> float:
         self.executor.load(weights[None])
         with np.errstate(all="ignore"):
-            loss = sum(batch.weights[0] @ self.executor.norms(index)[0][0] for index, batch in enumerate(self.batches))
+            loss = self.executor.loss(range(len(self.batches)))[0]
         return float(loss) if np.isfinite(loss) else np.inf
 
     def gradient(self, weights: np.ndarray) -> np.ndarray:
         self.executor.load(weights[None])
         return self.executor.gradient()[0]
+
+    def value_and_gradient(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        self.executor.load(weights[None])
+        with np.errstate(all="ignore"):
+            (loss,), (gradient,) = self.executor.loss_and_gradient()
+        return float(loss) if np.isfinite(loss) else np.inf, gradient
 
     def residuals(self, weights: np.ndarray) -> np.ndarray:
         """By batch, component and point."""
@@ -44,12 +51,19 @@ class LeastSquares:
             )
 
     def jacobian(self, weights: np.ndarray) -> np.ndarray:
-        """[residuals, size]."""
-        transposed, start = np.zeros((self.network.size, sum(root.size for root in self.roots))), 0
-        for positions, block in self.jacobian_blocks(weights):
-            transposed[positions, start : start + block.shape[1]] = block
-            start += block.shape[1]
-        return transposed.T
+        """[residuals, size]. The next call writes over it."""
+        if self._transposed is None:  # fresh pages would cost as much as filling them
+            self._transposed = np.zeros((self.network.size, sum(root.size for root in self.roots)))
+        self.executor.load(weights[None])
+        ends = np.cumsum([root.size for root in self.roots])
+        for index, (root, block) in enumerate(zip(self.roots, np.split(self._transposed, ends, axis=1))):
+            positions, values = self.executor.jacobian(index)
+            with np.errstate(all="ignore"):
+                if len(positions) == len(block):
+                    np.multiply(values, root, out=block.reshape(values.shape, copy=False))
+                else:
+                    block[positions] = (values * root).reshape(len(positions), -1)
+        return self._transposed.T
 
     def jacobian_blocks(self, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each batch: the weights that it depends on, and its slopes [those weights, its residuals]."""
@@ -57,7 +71,7 @@ class LeastSquares:
         for index, root in enumerate(self.roots):
             positions, values = self.executor.jacobian(index)
             with np.errstate(all="ignore"):
-                values *= root
+                values = values * root
             yield positions, values.reshape(len(positions), -1)
 
 

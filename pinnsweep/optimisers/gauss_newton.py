@@ -14,6 +14,8 @@ from pinnsweep.optimisers.linearisation import Solver, linearised
 
 _MOST_JACOBIAN_ENTRIES = 2**28
 _MOST_TRIALS = 30
+_SHARES = (1.0, 0.7, 0.5, 0.3)  # of a step. Trying a shorter one costs far less than factoring again
+_RAISED, _LOWERED = 3, 1 / 3
 
 
 class GaussNewton(Finish):
@@ -32,16 +34,15 @@ class GaussNewton(Finish):
             for _ in range(_MOST_TRIALS):
                 self._damping = max(self._damping or 1e-3 * system.largest, 1e-15 * system.largest)
                 with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-                    step = _accelerated_step(loss, weights, residuals, system.solver(self._damping))
-                    trial = loss.residuals(weights + step)
-                    if trial @ trial < value:
+                    if found := _along_the_valley(loss, weights, residuals, system.solver(self._damping)):
                         break
-                self._damping *= 3
+                self._damping *= _RAISED
             else:
                 self._damping = 0.0
                 return
-            self._damping /= 4
-            weights, residuals, value = weights + step, trial, trial @ trial
+            share, weights, residuals = found
+            self._damping *= _LOWERED if share == 1 else _RAISED**0.5 / share**0.5
+            value = residuals @ residuals
             yield weights, value
 
     @staticmethod
@@ -58,8 +59,19 @@ class GaussNewton(Finish):
         return "would need a Jacobian of more than 2 GiB; use broyden, or fewer points" if is_too_large else ""
 
 
-def _accelerated_step(loss: LeastSquares, weights: np.ndarray, residuals: np.ndarray, cancelling: Solver) -> np.ndarray:
+def _along_the_valley(
+    loss: LeastSquares, weights: np.ndarray, residuals: np.ndarray, cancelling: Solver
+) -> tuple[float, np.ndarray, np.ndarray] | None:
+    """The best share of a step that bends with the residuals, and the weights and the residuals there."""
     velocity, probe = cancelling(residuals), 0.1
     ahead, behind = (loss.residuals(weights + sign * probe * velocity) for sign in (1, -1))
-    correction = cancelling((ahead - 2 * residuals + behind) / probe**2) / 2
-    return velocity + correction if np.linalg.norm(correction) < np.linalg.norm(velocity) else velocity
+    bend = cancelling((ahead - 2 * residuals + behind) / probe**2) / 2
+    best, lowest = None, residuals @ residuals
+    for share in _SHARES:
+        is_bent = share * np.linalg.norm(bend) < np.linalg.norm(velocity)
+        trial = loss.residuals(moved := weights + share * velocity + (share**2 * bend if is_bent else 0))
+        if trial @ trial < lowest:
+            best, lowest = (share, moved, trial), trial @ trial
+        elif best:
+            break
+    return best

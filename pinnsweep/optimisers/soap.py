@@ -12,7 +12,7 @@ from pinnsweep.models.base import Network
 from pinnsweep.optimisers.base import FirstOrder, Workload
 from pinnsweep.settings import Config
 
-BETA1, BETA2, EPSILON = 0.95, 0.99, 1e-8
+BETA1, BETA2, EPSILON = 0.95, 0.95, 1e-8
 TURN_EVERY = 10  # steps
 
 

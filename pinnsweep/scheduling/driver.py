@@ -81,6 +81,7 @@ class Driver:
             for position, stage in enumerate(stages):
                 own = time.monotonic() + self._attempt_seconds if Trait.ATTEMPTS in stage.traits else math.inf
                 self._deadline, self._is_estimating = min(deadline, own), stage.needs_estimates
+                stage.deadline = self._deadline
                 self._run_stage(stage, planned[position], sum(planned[position + 1 :]))
                 self._ledger.plan.complete(stage.name)
         except OutOfTime:

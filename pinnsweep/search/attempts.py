@@ -1,7 +1,8 @@
-"""The search for a config that meets a tolerance. Given the same estimates, it makes the same attempts."""
+"""The search for a config that meets a tolerance. Given the same estimates and times, it makes the same attempts."""
 
 import dataclasses
 import itertools
+import math
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -10,19 +11,24 @@ from pinnsweep.errors import InputError
 from pinnsweep.models.base import network_for
 from pinnsweep.models.estimate import ErrorEstimate
 from pinnsweep.models.scaling import Scaling
+from pinnsweep.models.windows import has_windows
+from pinnsweep.optimisers.base import finish_steps, last_epoch
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.search.remedies import Findings, groundwork, remedies
 from pinnsweep.settings import AUTO, Config
+from pinnsweep.training.cost import cost_of
 from pinnsweep.training.limits import require_feasible
 
 _MOST_PARAMETERS_FOR_BROYDEN = 5000  # its matrix then takes 200 MB
 _MOST_BOLDNESS, _MOST_ATTEMPTS = 3, 100
 _HELPED = 0.7  # of the best error before it
+_MARGIN, _SHORTEST = 1.2, 0.6  # on the time that an attempt is expected to take; of its finish
 
 
 class Attempt(NamedTuple):
     remedy: str
     config: Config
+    seconds: float = 0.0  # that it took, once it has been made
 
 
 def default_finish(formulation: Formulation, config: Config) -> dict[str, str]:
@@ -44,6 +50,7 @@ class Attempts:
         self.first, self._tried = Attempt("first", first), list[Config]()
         self._best: tuple[Config, ErrorEstimate] | None = None
         self._failures: Counter[str] = Counter()
+        self._seconds_per_flop = 0.0
 
     @property
     def is_solved(self) -> bool:
@@ -54,22 +61,40 @@ class Attempts:
         before = self._best
         for attempt, estimate in outcomes:
             self._tried.append(attempt.config)
+            if estimate and not has_windows(attempt.config):
+                self._seconds_per_flop = attempt.seconds / self._flops(attempt.config)
             if estimate and (not self._best or estimate.badness < self._best[1].badness):
                 self._best = attempt.config, estimate
             if not estimate or (before and not estimate.badness < (bool(before[1].doubt), _HELPED * before[1].worst)):
                 self._failures[attempt.remedy] += 1
 
-    def propose(self, count: int, scaling: Scaling) -> list[Attempt]:
-        """At most so many, and none if nothing is left to try. `scaling` is the pilot's."""
+    def propose(self, count: int, scaling: Scaling, seconds: float = math.inf) -> list[Attempt]:
+        """At most so many, and none if nothing is left to try. `scaling` is the pilot's.
+
+        Those that should end within the `seconds` that are left go first.
+        """
         if self.is_solved or len(self._tried) >= _MOST_ATTEMPTS:
             return []
         proposed: list[Attempt] = []
-        for attempt in self._candidates(scaling):
+        in_time = filter(None, (self._within(each, seconds) for each in self._candidates(scaling)))
+        for attempt in itertools.chain(in_time, self._candidates(scaling)):
             if attempt.config not in (*self._tried, *(each.config for each in proposed)) and self._fits(attempt.config):
                 proposed.append(attempt)
             if len(proposed) == count:
                 break
         return proposed
+
+    def _within(self, attempt: Attempt, seconds: float) -> Attempt | None:
+        """With a somewhat shorter finish, if that is what it takes. How long windows take cannot be foreseen."""
+        needed = _MARGIN * self._seconds_per_flop * self._flops(attempt.config)
+        if needed <= seconds or has_windows(attempt.config):
+            return attempt
+        steps = round(finish_steps(attempt.config) * seconds / needed)
+        shorter = self._changed(attempt.config, {"finish_steps": steps})
+        return attempt._replace(config=shorter) if seconds > _SHORTEST * needed and shorter != attempt.config else None
+
+    def _flops(self, config: Config) -> float:
+        return cost_of(self._formulation, config).flops(0, last_epoch(config))
 
     def _candidates(self, scaling: Scaling) -> Iterator[Attempt]:
         """A remedy that has not helped waits for the others, and comes back bolder."""

@@ -23,6 +23,7 @@ _CORNER = 0.02  # of the extents
 _NEWTON_STEPS = 150
 _FAR_OFF = 3  # for a scale
 _FEWEST_EPOCHS = 1000  # a finish does nearly as well after these as after the default's
+_SOAP = {"optimiser": "soap", "lr": 1e-2, "lr_decay": 0.1}
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,10 @@ class Findings:
 
 
 def groundwork(found: Findings) -> Changes:
-    """Goes with every remedy: exact periodicity, and the scales of the corrected fields where those are far larger."""
+    """Goes with every remedy: exact periodicity, SOAP, and the corrected fields' scales where those are far larger."""
     config, better = found.config, found.estimate.scaling
     changes: dict[str, Any] = {"embed": "periodic", "epochs": min(config["epochs"], _FEWEST_EPOCHS)}
+    changes |= _SOAP if config["epochs"] else {}
     if better is None or config["scaling"] != AUTO or found.formulation.outline.transforms:
         return changes
     ratios = {name: w / found.scaling.fields[name][0] for name, (w, _) in better.fields.items()}
@@ -141,6 +143,13 @@ def _continuation(found: Findings, boldness: int) -> Changes:
     return eased and {**eased, **_longer(found, 1)}
 
 
+def _causality(found: Findings, boldness: int) -> Changes:
+    """It does what windows do, less exactly, and also where they cannot be used."""
+    if not found.is_lost or "causal" not in found.config or has_windows(found.config):
+        return {}
+    return {"causal": 10.0 ** (1 + boldness), "epochs": 10 * _FEWEST_EPOCHS * boldness}
+
+
 Remedy = Callable[[Findings, int], Changes]  # the second is 1 at first, and grows each time that it has not helped
 
 _REMEDIES: dict[str, Remedy] = {
@@ -150,6 +159,7 @@ _REMEDIES: dict[str, Remedy] = {
     "continuation": _continuation,
     "gauss-newton": _gauss_newton,
     "longer": _longer,
+    "causality": _causality,
     "larger": _larger,
     "heavier equations": _heavier_equations,
 }

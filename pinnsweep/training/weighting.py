@@ -112,7 +112,9 @@ class Weighting:
         for term, alone in enumerate(np.eye(len(self._terms))):
             executor.update_all(self._with_factors(batches, alone[None], 0))
             lengths[:, term] = np.sqrt(np.square(executor.gradient(), dtype=float).sum(1))
-        lengths = np.where(lengths > 0, lengths / self._stated, np.nan)  # a term that is left out keeps its weight
+        lengths /= self._stated
+        # A term that is left out keeps its weight, as does one that holds to rounding.
+        lengths[~(lengths > 1e-8 * np.nan_to_num(lengths).max(1, keepdims=True))] = np.nan
         mean = np.nansum(lengths, 1, keepdims=True) / np.isfinite(lengths).sum(1, keepdims=True)
         return MEMORY * self.state["balance"] + (1 - MEMORY) * mean / (lengths + 1e-5 * mean)
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from pinnsweep.problems.bundled import biot
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.problem import Problem
 from pinnsweep.settings import Run
+from pinnsweep.training.descent import Descent
 from pinnsweep.training.pack import Pack
 from pinnsweep.training.trainer import Trainer
 
@@ -167,3 +169,40 @@ import pinnsweep, pinnsweep.training.trainer, pinnsweep.executors.torch_executor
 print(pinnsweep.Problem.__name__)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "Problem\n"
+
+
+def descent_on_biot(**settings):
+    config = BIOT.catalog.resolved(
+        BIOT.catalog.defaults() | {"scaling": "none", "dtype": "float64", "width": 5} | settings
+    )
+    trainer, pack = Trainer(BIOT), Pack((Run("", config, 0), Run("", config, 1)), 0, 10)
+    return Descent(trainer.maker, pack, "cpu", trainer.journal(pack))
+
+
+def test_gradient_norm_weights_even_out_the_terms_before_the_users_own():
+    plain, balanced = descent_on_biot(), descent_on_biot(balance="gradient", weight_mass=7, lr=0)
+    balanced.train_until(1)
+    batches, lengths, terms = plain.executor.batches[: plain.executor.trained], [], np.repeat(range(5), [1, 1, 2, 2, 2])
+    for term in range(5):
+        own = np.split(terms == term, np.cumsum([batch.components for batch in batches]))
+        plain.executor.update_all([replace(batch, weights=batch.weights * each) for batch, each in zip(batches, own)])
+        lengths.append(np.linalg.norm(plain.executor.gradient(), axis=1))
+    mean = np.mean(lengths, axis=0)
+    expected = 0.9 + 0.1 * mean / (np.array(lengths) + 1e-5 * mean)
+    expected[1] *= 7
+    np.testing.assert_allclose(
+        np.hstack([each.weights for each in balanced.executor.batches[: len(batches)]]), expected[terms].T
+    )
+
+
+def test_causal_weights_fall_with_the_loss_before_them_and_leave_the_logged_loss_alone():
+    plain, causal = descent_on_biot(lr=0), descent_on_biot(causal=0.3, lr=0)
+    for descent in (plain, causal):
+        descent.advance(1)
+        descent.measure()
+    assert np.array_equal(*(each._journal.latest["loss"] for each in (plain, causal)))
+    batch, squares = causal.executor.batches[0], np.square(plain.executor.residuals(0)).sum(1)
+    for run, stretches in enumerate((32 * batch.inputs[:, 0, 1]).astype(int)):
+        losses = [squares[run, stretches == each].mean() for each in range(32)]
+        np.testing.assert_allclose(batch.point_weights[run], [np.exp(-0.3 * sum(losses[:each])) for each in stretches])
+    assert all(each.point_weights is None for each in causal.executor.batches[1:])

@@ -72,6 +72,12 @@ def test_choosing_a_search():
     assert set(pinnsweep.status().state) == {"done"}
 
 
+def test_from_a_module_to_a_ranked_table():
+    follow("networks.md", briefly)
+    best = pinnsweep.table("contest")
+    assert set(best.network) == {"siren.py:Siren", "modified", "mlp"} and best.drift_mean.is_monotonic_increasing
+
+
 def test_the_gallery():
     follow("gallery.md", briefly)
     assert len(list(Path().glob("*-report/figures/fields.png"))) == len(pinnsweep.status().sweep.unique())

@@ -30,6 +30,9 @@ class TiledJacobian(TiledBatch):
         super().__init__(network, batch, vectors, trained=True)
         self._slopes = aligned_zeros((self._tiles, self._rows, self._cells * vectors.lanes), vectors.dtype)
         self.plan["gradient_bytes"] = self._slopes[0].nbytes
+        self._values = np.zeros((len(positions), batch.components, self._tiles, self._slopes.shape[-1]))
+        written = np.concatenate([np.arange(len(positions))[rows] for _, rows in self._matrices])
+        self._has_shared_weights = len(set(written)) < len(written)
 
     def take(self, batch: Batch, *_: bool) -> None:
         count = batch.components
@@ -40,15 +43,18 @@ class TiledJacobian(TiledBatch):
         )
 
     def at(self, weights: int) -> Jacobian:
-        """`weights` is their address."""
+        """`weights` is their address. The next call writes over the result."""
         batch, unknowns, lanes = self._batch, self._network.unknowns, self._vectors.lanes
         tables = self.plan[None], batch.draw[None].astype(np.int64)
-        values = np.zeros((len(self._positions), batch.components, self._tiles, self._slopes.shape[-1]))
+        values = self._values
         by_point = values.reshape(*values.shape[:2], -1)
         for component in range(batch.components):
             kernels.visit_tiles(*tables, 0, component, weights, self._slopes.ctypes.data, True)
+            if self._has_shared_weights:
+                values[:, component] = 0
             for own, rows in self._matrices:
-                values[rows, component] += self._slopes[:, own].swapaxes(0, 1)
+                slopes = self._slopes[:, own].swapaxes(0, 1)
+                values[rows, component] = values[rows, component] + slopes if self._has_shared_weights else slopes
             if unknowns:
                 by_unknown = self._slopes[:, :unknowns].reshape(-1, unknowns, lanes).swapaxes(0, 1)
                 by_point[-unknowns:, component] = by_unknown.reshape(unknowns, -1)

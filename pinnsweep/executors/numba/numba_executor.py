@@ -1,6 +1,7 @@
 """The Numba executor. It trains a pack's runs one after another, so a run is bitwise the same in any pack."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -52,7 +53,8 @@ class NumbaExecutor(Executor):
         self._plans = np.stack([tiled.plan for tiled in self._tiled])
         self._draws = np.stack([batch.draw for batch in batches]).astype(np.int64)
         block, self._names = vectors.per_block * vectors.lanes, list(state.named)
-        self._blocks = math.ceil(network.size / block)
+        self._blocks = math.ceil((network.size + 1) / block)  # with room for the loss
+        self._has_loss = False
         # For each run, a row of weights and one for each named array.
         self._state = aligned_zeros((len(state.weights), 1 + len(self._names), self._blocks * block), vectors.dtype)
         for row, values in enumerate((state.weights, *state.named.values())):
@@ -83,8 +85,18 @@ class NumbaExecutor(Executor):
         return squares, largest
 
     def gradient(self) -> np.ndarray:
-        gradient = np.zeros((len(self._state), self.network.size), self._vectors.dtype)
-        for run, batch in np.ndindex(len(gradient), self.trained):
+        return self._gradient_and_loss()[:, :-1]
+
+    def loss_and_gradient(self) -> tuple[np.ndarray, np.ndarray]:
+        """In one pass. Adam has no use for the loss, so it is compiled in only when it is first asked for."""
+        for tiled in () if self._has_loss else self._tiled[: self.trained]:
+            tiled.add_loss()
+        self._has_loss, both = True, self._gradient_and_loss()
+        return both[:, -1] + self.loss(itertools.chain(*self.trained_integrals)), both[:, :-1]
+
+    def _gradient_and_loss(self) -> np.ndarray:
+        gradient = np.zeros((len(self._state), self.network.size + 1), self._vectors.dtype)
+        for run, batch in itertools.product(range(len(gradient)), range(self.trained)):
             if not batch and self.trained_integrals:
                 tables = self._plans[: self.trained], self._draws
                 kernels.seed_integrals(*tables, run, self._addresses[run], self._pooling)

@@ -59,6 +59,12 @@ class TiledBatch:
             self._scalars = self._traced.scalars(batch, vectors.dtype)
             self.plan["scalars"], self.plan["scalar_bytes"] = self._scalars.ctypes.data, self._scalars[0].nbytes
 
+    def add_loss(self) -> None:
+        """From now on, training adds the loss to the number that follows the gradient."""
+        loss, at = Scalar(RESULT, self._network.size), len(self._calls["scoring"]) - 1
+        call = self._at_each_point(self._traced.loss_and_cotangents, [loss, *self._cotangent_slots()])
+        self._calls["training"][at], self._tables["training"][at] = call, table_of([call])[0]
+
     def places_of_points(self) -> tuple[np.ndarray, np.ndarray]:
         """For each point of an integral: the address of its residual, and the offset of its seed in a draw."""
         cells, lanes = np.divmod(np.arange(self._batch.points), self._vectors.lanes)
@@ -104,14 +110,16 @@ class TiledBatch:
         count = self._batch.components
         return self._at_each_point(self._traced.residuals, [Lane(RESULT, index, count) for index in range(count)])
 
-    def _backward(self) -> list[Call]:
+    def _cotangent_slots(self) -> list[Slot]:
         cells = np.ndindex(len(self._sides), self._network.outputs, self._streams)
-        outputs = [
+        return [
             *(self._slot("output", *cell) for cell in cells),
             *map(self._unknown_slot, range(self._network.unknowns)),
         ]
+
+    def _backward(self) -> list[Call]:
         back = [call for side in self._sides for call in side.backward(self._gradient_of)]
-        return [self._at_each_point(self._traced.cotangents, outputs), *back]
+        return [self._at_each_point(self._traced.cotangents, self._cotangent_slots()), *back]
 
     def _embedding(self) -> Call:
         """Writes the streams of the features that differ from point to point. The others are written now."""

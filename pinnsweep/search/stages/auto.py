@@ -1,5 +1,7 @@
 """Searches until the error estimate is under the tolerance."""
 
+import math
+import time
 from collections.abc import Sequence
 
 from pinnsweep.errors import InputError
@@ -59,7 +61,9 @@ class Auto(Stage):
     def _proposed(self, searches: Sequence[Attempts], ledger: Ledger) -> list[Attempt]:
         count = max(1, self.context.workers // (len(searches) * len(self.seeds)))
         scalings = (ledger.scaling(ledger.plan, Case.of(search.first.config)) for search in searches)
-        return [attempt for search, own in zip(searches, scalings) if own for attempt in search.propose(count, own)]
+        turns = math.ceil(len(searches) * len(self.seeds) / self.context.workers)
+        seconds = (self.deadline - time.monotonic()) / turns
+        return [each for search, own in zip(searches, scalings) if own for each in search.propose(count, own, seconds)]
 
     def _requests(self, attempts: Sequence[Attempt]) -> list[Request]:
         return [request for attempt in attempts for request in self.requests([attempt.config], attempt.remedy)]
@@ -73,7 +77,7 @@ class Auto(Stage):
         for seeds in by_config.values():
             estimates = [result.estimate for result in seeds if result.estimate]
             worst = max(estimates, key=lambda each: each.badness) if len(estimates) == len(self.seeds) else None
-            outcomes.append((Attempt(seeds[0].variant, seeds[0].run.config), worst))
+            outcomes.append((Attempt(seeds[0].variant, seeds[0].run.config, seeds[0].seconds), worst))
         return outcomes
 
     def _case(self, config: Config) -> tuple:

@@ -3,6 +3,7 @@
 import abc
 import functools
 import itertools
+import math
 from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
@@ -80,6 +81,7 @@ class Stage(abc.ABC):
         self.own_settings = fields.get("settings", lambda value: section.settings(context.catalog, value), {})
         seeds = fields.get("seeds", section.seeds, context.seeds)
         self.seeds = context.seeds if context.seeds_are_fixed else seeds
+        self.deadline = math.inf  # by the monotonic clock; the driver sets it
         self.space: Space = {}
         self.options: dict[str, Any] = {}
         self.parent: Stage | None = None
