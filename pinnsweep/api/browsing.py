@@ -14,8 +14,8 @@ import psutil
 from pinnsweep.errors import InputError, SweepError
 from pinnsweep.store.folder import Store
 from pinnsweep.store.summary import awaits_figures, current_summary, stored_version
-from pinnsweep.tracking.experiment import mlflow_name
 from pinnsweep.tracking.mirror import Mirror, ui_command
+from pinnsweep.tracking.view import TRAINING_PAGES, view_link
 from pinnsweep.waiting import announced
 
 _POLL_SECONDS, _SECONDS_TO_STOP = 1, 3
@@ -26,22 +26,14 @@ def _is_listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _links(store: Store, root: str) -> list[str]:
-    """MLflow opens on its pages for language models; these lead straight to each sweep's curves, best first."""
-    with contextlib.closing(sqlite3.connect(store.database)) as database:
+def _new_links(store: Store, root: str, printed: set[str]) -> list[str]:
+    """To each sweep that has come into MLflow since the last call."""
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(store.database)) as database:
         experiments = dict(database.execute("SELECT name, experiment_id FROM experiments"))
-    links = []
-    for name in filter(experiments.__contains__, store.names()):
-        order = {}
-        with contextlib.suppress(InputError, SweepError):  # one sweep that cannot be read hides no other
-            sweep = store.read(name).plan.sweep
-            order = {
-                "orderByKey": f"metrics.`{mlflow_name(sweep.objective)}`",
-                "orderByAsc": str(sweep.sign > 0).lower(),
-            }
-        query = urlencode({"workflowType": "machine_learning", "compareRunsMode": "CHART"} | order)
-        links.append(f"  {name}: {root}/#/experiments/{experiments[name]}/runs?{query}")
-    return links
+        new = [name for name in store.names() if name in experiments and name not in printed]
+        printed.update(new)
+        return [f"  {name}: {view_link(root, experiments[name], name)}" for name in new]
+    return []
 
 
 def _draw_missing_figures(store: Store, tried: set[str | None]) -> bool:
@@ -79,7 +71,7 @@ def ui(*, store: str | Path = "mlruns", port: int = 5000) -> None:
         raise InputError(f"{place.folder} holds no sweep; run one first, or pass --store")
     if _is_listening(port):
         raise InputError(f"port {port} is in use; choose another with --port")
-    tried: set[str | None] = set()
+    tried, printed = set[str | None](), set[str]()
     _draw_missing_figures(place, tried)
     _update_database(place)
     command, environment = ui_command(place, port)
@@ -89,8 +81,13 @@ def ui(*, store: str | Path = "mlruns", port: int = 5000) -> None:
                 while server.poll() is None and not _is_listening(port):
                     time.sleep(0.2)
             if server.poll() is None:
-                print(f"MLflow is at {root}; press Ctrl-C to stop it", *_links(place, root), sep="\n", flush=True)
+                print(
+                    f"MLflow is at {root}/#/experiments?{urlencode(TRAINING_PAGES)} ; press Ctrl-C to stop it",
+                    flush=True,
+                )
             while server.poll() is None:
+                for link in _new_links(place, root, printed) if printed != set(place.names()) else ():
+                    print(link, flush=True)
                 time.sleep(_POLL_SECONDS)
                 if _draw_missing_figures(place, tried):
                     _update_database(place)

@@ -22,8 +22,9 @@ from pinnsweep.scheduling.resources import Resources
 from pinnsweep.search.section import duration
 from pinnsweep.search.sweep import DEFAULT_TIME_LIMIT, Sweep, load_sweep
 from pinnsweep.store.folder import Store
-from pinnsweep.store.ledger import Ledger
+from pinnsweep.store.ledger import MOST_CASES_SHOWN, Ledger
 from pinnsweep.store.origin import claim_origin
+from pinnsweep.store.ranking import ConfigScore
 from pinnsweep.store.record import Trait
 from pinnsweep.store.summary import remove_stale_summary
 from pinnsweep.tracking.mirror import Mirror
@@ -50,6 +51,7 @@ class Summary:
     verdict: str
     has_attempts: bool  # whether the sweep has an `auto` stage
     settings: list[str]  # if so: each case's winner, as a line for a sweep file
+    link: str  # to its current runs on an MLflow server, if it has one
 
     @property
     def model(self) -> Model:
@@ -108,6 +110,7 @@ def run(
             from pinnsweep.reports import verdicts
 
             selection = Selection(ledger)
+            _keep_observations(resolved, ledger, [case[0] for case in selection.cases[:MOST_CASES_SHOWN]])
             remove_stale_summary(ledger)
             if complete or has_attempts:  # a small job leaves its figures to `ui`, unless that will never see it
                 warnings += summarise(selection, bool(pool.used_ray or address or uri), end - time.monotonic())
@@ -134,12 +137,17 @@ def run(
         verdicts.worst_estimate(selection),
         verdicts.verdict(selection),
         has_attempts,
-        [
-            verdicts.as_settings(best.config, resolved.context.catalog.defaults())
-            for best, *_ in selection.cases
-            if has_attempts and best.values
-        ],
+        verdicts.winning_settings(selection) if has_attempts else [],
+        mirror.link,
     )
+
+
+def _keep_observations(sweep: Sweep, ledger: Ledger, winners: list[ConfigScore]) -> None:
+    """As the winners saw them, so that a report needs no code."""
+    if sweep.formulation.evidence.observations:
+        for run in (best.best_run(sweep.context.objective).run for best in winners if best.values):
+            if not ledger.observations(case := Case.of(run.config, run.seed)):
+                ledger.keep_observations(case, sweep.formulation.observed(case))
 
 
 def _margin(limit: float) -> float:

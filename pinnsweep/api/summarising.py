@@ -1,11 +1,14 @@
 """What `run` leaves behind for people to read, in the store and from there in MLflow."""
 
 import math
+from typing import Any
 
 from pinnsweep.errors import SweepError
-from pinnsweep.reports.formats import as_markdown
+from pinnsweep.reports.estimates import estimates
+from pinnsweep.reports.formats import as_markdown, as_plain_markdown
 from pinnsweep.reports.selection import Selection
 from pinnsweep.reports.tables import best
+from pinnsweep.reports.verdicts import verdict
 from pinnsweep.store.ledger import MOST_CASES_SHOWN
 from pinnsweep.store.summary import current_summary, folder_of, new_summary
 
@@ -22,13 +25,9 @@ def summarise(selection: Selection, with_figures: bool, seconds: float = math.in
         return ["the time limit left no room for the summary and its checks; `report` writes them"]
     from pinnsweep.reports.page import write_report
 
-    winner = selection.cases[0][0] if len(selection.cases) == 1 else None
-    index = {
-        "has_figures": with_figures,
-        "table": as_markdown(best(selection, top=5).head(20)),
-        "metrics": {f"best_{selection.objective}": winner.mean} if winner else {},
-        "params": {name: winner.config[name] for name in selection.varied} if winner else {},
-    }
+    tables = [*([estimates(selection)] if selection.sweep.outline.unknowns else []), best(selection, top=5)]
+    note = "\n".join([as_plain_markdown(verdict(selection)) + "\n", *(as_markdown(each.head(10)) for each in tables)])
+    index: dict[str, Any] = {"has_figures": with_figures, "table": note}
     try:
         with new_summary(ledger, index) as folder:
             index["warnings"] = warnings = write_report(selection, folder, for_print=False, with_figures=with_figures)

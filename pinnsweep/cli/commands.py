@@ -68,7 +68,9 @@ def run(sweep: str, dry_run: bool, **arguments: Any) -> None:
         f"\n{total} runs: {summary.trained} trained now, {max(0, stored - summary.trained)} already stored. Next:",
         err=True,
     )
-    for command in ("ui", f"report {name}", f"table {name} best -o best.csv"):
+    if summary.link:
+        click.echo(f"  {summary.link}", err=True)
+    for command in ("ui", f"report {name}", f"table {name} best -o best.csv")[bool(summary.link) :]:
         click.echo(f"  {program} {command}{where}", err=True)
     if not summary.complete:
         click.echo("The time limit came first. Run the same command again to go on.", err=True)

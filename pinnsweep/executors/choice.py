@@ -10,7 +10,6 @@ from pinnsweep.symbolic.expression import Untraceable
 
 _EXECUTORS = {
     "numba": "executors.numba.numba_executor:NumbaExecutor",
-    "ptx": "executors.ptx.ptx_executor:PtxExecutor",
     "triton": "executors.triton.triton_executor:TritonExecutor",
     "triton-plain": "executors.triton.triton_executor:PlainTritonExecutor",
     "torch": "executors.torch_executor:TorchExecutor",
@@ -24,7 +23,7 @@ def executor_class(name: str) -> type[Executor]:
 
 def executors_for(device: str) -> list[str]:
     """The fastest first."""
-    return ["numba", "torch"] if device == "cpu" else ["ptx", "triton", "triton-plain", "torch"]
+    return ["numba", "torch"] if device == "cpu" else ["triton", "triton-plain", "torch"]
 
 
 def build_executor(

@@ -59,6 +59,24 @@ def driver_version() -> str:
     return next(iter(re.findall(r"^[\d.]+$", answer, re.MULTILINE)), "")
 
 
+def card(device: str) -> tuple[str, str]:
+    """Its name, and its driver's version."""
+    import torch
+
+    return torch.cuda.get_device_name(device) if device.startswith("cuda") else device, driver_version()
+
+
+def is_sound() -> bool:
+    """After an illegal access, every later call in the process fails."""
+    import torch
+
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError:
+        return False
+    return True
+
+
 def _try_each() -> Survey:
     import torch
 

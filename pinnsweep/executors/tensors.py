@@ -97,10 +97,7 @@ class TensorExecutor(Executor):
             torch.cuda.synchronize()  # the trainer times this call
 
     def _step(self, rule: UpdateRule, held: Sequence[torch.Tensor]) -> None:
-        self._apply(rule, held, self._gradient())
-
-    def _apply(self, rule: UpdateRule, held: Sequence[torch.Tensor], gradient: torch.Tensor) -> None:
-        for tensor, value in zip(held, rule.apply(*held, gradient, *self._coefficients.split(1, dim=1))):
+        for tensor, value in zip(held, rule.apply(*held, self._gradient(), *self._coefficients.split(1, dim=1))):
             tensor.copy_(value)
 
     def _captured(self, rule: UpdateRule, held: Sequence[torch.Tensor]) -> Callable[[], None]:

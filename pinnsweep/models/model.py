@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import methodcaller
@@ -29,6 +30,7 @@ Reader = Callable[[PhysicalFields], Any]
 
 _FORMAT_VERSION = 3
 _POINTS_AT_ONCE = 8192
+_SLACK = 1e-6  # of an extent: a point may have been rounded to float32
 _ENDS, _DEVIATIONS = (("low", -1), ("high", 1)), 1.96
 
 
@@ -102,6 +104,7 @@ class Model:
         shaped = np.array(np.broadcast_arrays(*(coordinates[name] for name in outline.domain)), float)
         points = shaped.reshape(len(shaped), -1)
         values = {name: np.full(points.shape[1], np.nan) for name in names}
+        self._warn_if_outside(points)
         for region, mask in outline.domain.claims(points):
             own = {name: key for name, key in keys.items() if key[0] in outline.quantities[region]}
             programs = {key: outline.observed(*key) for key in own.values()}
@@ -115,6 +118,14 @@ class Model:
                 function, side = self._band_ends[name]
                 values[name][mask] = self.function(function, dict(zip(outline.domain, points[:, mask])), side)
         return {name: row.reshape(shaped.shape[1:]) for name, row in values.items()}
+
+    def _warn_if_outside(self, points: np.ndarray) -> None:
+        for row, (name, (low, high)) in zip(points, self.outline.domain.items()):
+            if len(strays := row[abs(row - (low + high) / 2) > (0.5 + _SLACK) * (high - low)]):
+                message = (
+                    f"{name} = {strays[0]:g} lies outside the domain, {low:g} to {high:g}; values there mean nothing"
+                )
+                warnings.warn(message, stacklevel=3)
 
     @functools.cached_property
     def _band_ends(self) -> dict[str, tuple[str, int]]:

@@ -160,12 +160,21 @@ class Formulation:
             return np.stack([np.broadcast_to(residual, shape) for residual in apply_to_arrays(residuals)])
 
     def measured(self, term: Term, case: Case) -> np.ndarray:
+        return self._observed(term.quantity, case)[list(term.rows)]
+
+    def observed(self, case: Case) -> dict[str, np.ndarray]:
+        """A column for each coordinate, and for each measured quantity."""
+        samples = self.evidence.observations
+        assert samples
+        return dict(zip(self.problem.domain, samples.points)) | {
+            name: self._observed(name, case) for name in samples.values
+        }
+
+    def _observed(self, quantity: str, case: Case) -> np.ndarray:
         assert self.evidence.observations
-        values = self.evidence.observations.values[term.quantity]
-        if self.evidence.is_synthetic:
-            constants = dict(case.constants)
-            values = synthesise(self.problem, self.evidence, term.quantity, constants, case.noise, case.data_seed)
-        return values[list(term.rows)]
+        if not self.evidence.is_synthetic:
+            return self.evidence.observations.values[quantity]
+        return synthesise(self.problem, self.evidence, quantity, dict(case.constants), case.noise, case.data_seed)
 
     def _normals(self, term: Term, points: np.ndarray) -> np.ndarray:
         normals = self.problem.layout.normals(term.regions[0], self.space, points)

@@ -39,6 +39,7 @@ class LoadedProblem:
     problem: Problem
     name: str
     files: tuple[Path, ...] = ()  # its own file first, then the local modules that it imported
+    description: str = ""  # the first paragraph of its file's docstring
 
 
 def load_problem(source: str | Problem, folder: Path) -> LoadedProblem:
@@ -52,9 +53,9 @@ def load_problem(source: str | Problem, folder: Path) -> LoadedProblem:
         return _load_file((folder / Path(filename).expanduser()).resolve(), variable)
     if source not in BUNDLED:
         raise InputError(f"{unknown_name('problem', source, BUNDLED)}, or file.py:variable")
-    home, variable, _ = BUNDLED[source]
+    home, variable, description = BUNDLED[source]
     module = importlib.import_module(f"pinnsweep.problems.bundled.{home}")
-    return LoadedProblem(getattr(module, variable), source, (Path(str(module.__file__)),))
+    return LoadedProblem(getattr(module, variable), source, (Path(str(module.__file__)),), description)
 
 
 def run_file(path: Path) -> tuple[dict[str, Any], list[Path]]:
@@ -79,7 +80,9 @@ def _load_file(path: Path, variable: str) -> LoadedProblem:
     variable = variable or next(iter(problems))
     if variable not in problems:
         raise unknown_name(f"problem in {path.name}:", variable, problems)
-    return LoadedProblem(problems[variable], variable, tuple(files))
+    return LoadedProblem(
+        problems[variable], variable, tuple(files), str(names.get("__doc__") or "").strip().partition("\n\n")[0]
+    )
 
 
 @contextmanager

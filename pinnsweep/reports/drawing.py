@@ -9,7 +9,15 @@ from matplotlib.figure import Figure
 
 from pinnsweep.geometry.domain import Domain
 
-STYLE = {"font.size": 9, "axes.titlesize": 9, "pdf.fonttype": 42, "text.usetex": False, "legend.frameon": False}
+STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "pdf.fonttype": 42,
+    "text.usetex": False,
+    "legend.frameon": False,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-3, 6),
+}
 
 
 @dataclass(frozen=True)

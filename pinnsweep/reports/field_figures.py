@@ -76,9 +76,7 @@ class _Section:
 
 
 def fields(selection: Selection, best: ConfigScore) -> Iterator[Plot]:
-    """Shows a typical run, not the luckiest."""
-    usable = [each for each in best.results if each.metrics.get(selection.objective) in best.values]
-    result = min(usable, key=lambda each: abs(each.metrics[selection.objective] - best.mean))
+    result = best.best_run(selection.objective)
     model, exact = selection.ledger.model(result.run), selection.ledger.reference(Case.of(best.config))
     domain, outline = model.outline.domain, model.outline
     points = np.array([exact.pop(name) for name in domain]) if set(domain) <= set(exact) else figure_points(domain)
@@ -88,18 +86,18 @@ def fields(selection: Selection, best: ConfigScore) -> Iterator[Plot]:
     names = [name for name in model.quantities if name in (*outline.fields, *maps, *exact)]
     figure, grid = panels(len(names), 1 + bool(exact) * len(axes), 3.1 if exact else 4.5, 2.5)
     for row, (name, values) in zip(grid, section.values(model, names).items()):
-        (_lines if len(axes) == 1 else _maps)(row, section, name, values)
-    chosen = describe({name: best.config[name] for name in selection.varied} | {"seed": result.run.seed} | section.held)
-    score = f"{selection.objective} = {result.metrics[selection.objective]:.3g}"
-    yield Plot(
-        "fields", "Fields", f"The run of the best config that is closest to its mean: {chosen}; {score}.", figure
+        (_lines if len(axes) == 1 else _maps)(row, section, name, values, _natural_size(model, name))
+    held, against = (
+        f" at {describe(section.held)}" * bool(section.held),
+        ", with the reference and the error" * bool(exact),
     )
+    yield Plot("fields", "Fields", f"The best run (seed {result.run.seed}){held}{against}.", figure)
     if len(domain) > 2:
         yield _slices(model, axes)
     if len(domain) > 1 and domain.has_grid:
         yield _profile(model, whole)
     if outline.functions.keys() - maps:
-        yield _functions(selection.ledger.model(best.best_run(selection.objective).run), whole)
+        yield _functions(model, whole)
 
 
 def _slices(model: Model, axes: Sequence[int]) -> Plot:
@@ -128,7 +126,7 @@ def _profile(model: Model, whole: _Section) -> Plot:
         panels(1, len(names)),
     )
     for panel, (name, values) in zip(grid.flat, line.values(model, names).items()):
-        _lines([panel], line, name, values)
+        _lines([panel], line, name, values, _natural_size(model, name))
     return Plot("profile", "Profile", f"The same run at {describe(line.held)}.", figure)
 
 
@@ -150,10 +148,25 @@ def _functions(model: Model, whole: _Section) -> Plot:
     return Plot("functions", "Unknown functions", "The best run's, and how far the noise could move them.", figure)
 
 
-def _lines(row: Any, line: _Section, field: str, values: np.ndarray) -> None:
+def _natural_size(model: Model, name: str) -> float:
+    """0 for an observable, whose own magnitude then stands in."""
+    return model.scaling.spreads.get(name, 0.0)
+
+
+def _limits(values: Any, exact: Any, size: float) -> tuple[float, float, bool]:
+    """Also whether the quantity is flat. On an axis of its own range, its errors would then look like a shape."""
+    both = np.ma.masked_invalid([values, values if exact is None else exact])
+    low, high, size = both.min(), both.max(), size or float(abs(both).max())
+    is_flat = bool(both.count()) and np.ma.ptp(both[1]) < 1e-3 * size
+    margin = size / 10 * is_flat
+    return low - margin, high + margin, is_flat
+
+
+def _lines(row: Any, line: _Section, field: str, values: np.ndarray, size: float) -> None:
     name, x, exact = list(line.domain)[line.axes[0]], line.points[line.axes[0]], line.exact.get(field)
     row[0].plot(x, values, label="network")
-    row[0].set(xlabel=name, ylabel=field)
+    *ends, is_flat = _limits(values, exact, size)
+    row[0].set(xlabel=name, ylabel=field, **({"ylim": ends} if is_flat else {}))
     if exact is not None:
         row[0].plot(x, exact, "k--", linewidth=1, label="reference")
         row[0].legend()
@@ -165,14 +178,12 @@ def _lines(row: Any, line: _Section, field: str, values: np.ndarray) -> None:
             panel.set(xlabel=name, ylabel=f"absolute error of {field}")
 
 
-def _maps(row: Any, section: _Section, field: str, values: np.ndarray) -> None:
+def _maps(row: Any, section: _Section, field: str, values: np.ndarray, size: float) -> None:
     exact = section.exact.get(field)
     maps = {"network": values} | ({} if exact is None else {"reference": exact, "absolute error": abs(values - exact)})
-    both = np.ma.masked_invalid([values, values if exact is None else exact])
+    low, high, _ = _limits(values, exact, size)
     for panel, (title, shown) in zip(row, maps.items()):
-        colours = (
-            {"cmap": "magma", "vmin": 0} if title == "absolute error" else {"vmin": both.min(), "vmax": both.max()}
-        )
+        colours = {"cmap": "magma", "vmin": 0} if title == "absolute error" else {"vmin": low, "vmax": high}
         section.draw(panel, shown, f"{field}: {title}", **colours)
     for panel in row[len(maps) :]:
         panel.remove()

@@ -1,5 +1,6 @@
 """Writes a table as text. Whatever users named stays text in each format."""
 
+import functools
 import json
 import math
 import re
@@ -12,6 +13,7 @@ from tabulate import tabulate
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 _LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+_WITHIN_INTERVAL = ("mean", "ci_low", "ci_high", "noise_ci_low", "noise_ci_high")  # in the table of estimates
 
 
 def as_csv(table: pd.DataFrame) -> str:
@@ -35,10 +37,11 @@ def as_json(table: pd.DataFrame) -> str:
 
 
 def as_markdown(table: pd.DataFrame) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+    return _tabulate(table, "pipe", as_plain_markdown)
 
-    return _tabulate(table, "pipe", escape)
+
+def as_plain_markdown(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
 
 def as_latex(table: pd.DataFrame) -> str:
@@ -48,7 +51,22 @@ def as_latex(table: pd.DataFrame) -> str:
 def for_reading(value: Any) -> str:
     if isinstance(value, float):
         return "-" if math.isnan(value) else f"{value:.4g}"
-    return " ".join(str(value).split())
+    return "-" if value is None else " ".join(str(value).split())
+
+
+def with_interval(value: float, low: float, high: float) -> tuple[str, str]:
+    """With the digits that it takes to tell the ends apart."""
+    if not 0 < (width := high - low) < math.inf:
+        return for_reading(value), "unbounded" if width == math.inf else "-"
+    shown = functools.partial(_to_width, width)
+    return shown(value), f"{shown(low)} to {shown(high)}"
+
+
+def _to_width(width: float, value: float) -> str:
+    if not value or not math.isfinite(value):
+        return for_reading(value)
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(width)) + 2
+    return f"{value:#.{min(15, max(digits, 3))}g}".removesuffix(".")
 
 
 def describe(settings: Mapping[str, Any]) -> str:
@@ -58,10 +76,16 @@ def describe(settings: Mapping[str, Any]) -> str:
 
 
 def _tabulate(table: pd.DataFrame, style: str, escape: Callable[[str], str]) -> str:
-    cells = [
-        [escape(for_reading(value)) if isinstance(value, str) else for_reading(value) for value in row]
-        for row in table.itertuples(index=False)
-    ]
+    def cell(name: str, row: Mapping[Any, Any]) -> str:
+        if name in _WITHIN_INTERVAL and "ci_covers" in row:
+            widths = (
+                row.get(f"{kind}ci_high", math.nan) - row.get(f"{kind}ci_low", math.nan) for kind in ("", "noise_")
+            )
+            if width := min((each for each in widths if 0 < each < math.inf), default=0):
+                return _to_width(width, row[name])
+        return escape(for_reading(row[name])) if isinstance(row[name], str) else for_reading(row[name])
+
+    cells = [[cell(name, row) for name in row] for row in table.to_dict("records")]
     sides = ["right" if pd.api.types.is_numeric_dtype(kind) else "left" for kind in table.dtypes]
     headers = [escape(str(name)) for name in table.columns]
     return tabulate(cells, headers, style, disable_numparse=True, colalign=sides if cells else None) + "\n"

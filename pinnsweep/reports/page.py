@@ -1,24 +1,27 @@
 """Writes a report: one self-contained page, with its figures and tables as files beside it."""
 
+import itertools
 import re
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
 import jinja2
 import pandas as pd
 
-from pinnsweep.reports import comparisons, tables
+from pinnsweep.reports import comparisons, opening, tables
 from pinnsweep.reports.agreement import warnings_about
 from pinnsweep.reports.estimates import estimates
 from pinnsweep.reports.formats import FORMATS, for_reading
+from pinnsweep.reports.page_tables import glossary, shown_tables
 from pinnsweep.reports.selection import Selection
-from pinnsweep.reports.verdicts import is_solved, verdict
+from pinnsweep.reports.verdicts import is_solved, verdict, winning_settings
 from pinnsweep.store.ledger import MOST_CASES_SHOWN
 
 _BEST_ROWS = 30
 _OURS = re.compile(
     r"(best|runs|improvement|estimates|thresholds)\.(csv|tex)"
-    r"|(fields|slices|profile|functions|curves|estimates|progress|importance|landscape-\w+)(-\d+)?\.(png|pdf)"
+    r"|(fit|fields|slices|profile|functions|curves|estimates|progress|importance|landscape-\w+)(-\d+)?\.(png|pdf)"
 )
 
 
@@ -55,39 +58,43 @@ def write_report(selection: Selection, folder: Path, for_print: bool = True, wit
         )
     if selection.cases and (best := selection.cases[0][0]).values:
         selection.ledger.model(best.best_run(selection.objective).run).save(folder / "best_model.npz")
-    shown = {
-        "Estimates": found.get("estimates"),
-        "Best configs": leading,
-        "Improvement (%)": found.get("improvement"),
-        "Epochs to fall below": _wide(found["thresholds"]),
-    }
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    page = environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).render(
-        sweep=selection.sweep,
-        statuses=Counter(result.status for result in selection.results),
-        hidden_cases=max(0, len(selection.cases) - MOST_CASES_SHOWN),
-        fixed={
-            name: value
-            for result in selection.results[:1]
-            for name, value in result.run.config.items()
-            if name not in selection.varied
-        },
-        tables={title: table for title, table in shown.items() if table is not None and len(table)},
-        figures=figures,
-        warnings=warnings,
-        verdict=verdict(selection),
-        is_solved=is_solved(selection),
-        cell=for_reading,
-    )
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    (folder / "report.html").write_text(_page(selection, found, figures, warnings), encoding="utf-8")
     return warnings
 
 
-def _wide(thresholds: pd.DataFrame) -> pd.DataFrame:
-    """A column for each variant, as in a paper."""
-    labels = [name for name in thresholds if name not in ("variant", "epoch", "seeds", "failed")]
-    rows: dict[tuple[object, ...], dict[str, object]] = {}
-    for row in thresholds.to_dict("records"):
-        wide = rows.setdefault(tuple(row[name] for name in labels), {name: row[name] for name in labels})
-        wide[f"epoch: {row['variant']}"] = row["epoch"]
-    return pd.DataFrame(list(rows.values()), dtype=object)
+def _page(selection: Selection, found: Mapping[str, pd.DataFrame], figures: object, warnings: list[str]) -> str:
+    shown, sweep = list(shown_tables(selection, found)), selection.sweep
+    sentences = itertools.islice(opening.winners(selection), MOST_CASES_SHOWN)
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    return environment.from_string(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).render(
+        sweep=sweep,
+        date=opening.date(selection),
+        verdict=verdict(selection),
+        is_solved=is_solved(selection),
+        warnings=warnings,
+        in_words=list(opening.in_words(selection)),
+        equations=list(opening.equations(selection)),
+        notation=opening.notation(selection),
+        quoted=list(opening.quoted(selection, found["estimates"])) if "estimates" in found else [],
+        winners=list(zip(sentences, winning_settings(selection))),
+        statuses=Counter(result.status for result in selection.results),
+        hidden_cases=max(0, len(selection.cases) - MOST_CASES_SHOWN),
+        tables=shown,
+        figures=figures,
+        glossary=glossary(selection, shown),
+        fixed={
+            name: value
+            for each in selection.results[:1]
+            for name, value in each.run.config.items()
+            if name not in selection.varied
+        },
+        cell=for_reading,
+        size_of=_size_of,
+    )
+
+
+def _size_of(table: pd.DataFrame) -> str:
+    """By the characters across it. Long texts wrap."""
+    texts = ([str(name), *map(for_reading, column)] for name, column in table.items())
+    across = sum(3 + min(20, max(map(len, each))) for each in texts)
+    return next((size for size, most in (("small", 46), ("medium", 84), ("wide", 140)) if across <= most), "huge")

@@ -1,6 +1,7 @@
 """Figures of the search: the landscape, its progress, and which settings matter."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,7 @@ from pinnsweep.store.ranking import ConfigScore, config_scores, evened
 from pinnsweep.store.record import Trait
 
 _MOST_LEVELS, _MOST_AXES, _MARKED = 12, 5, 15
-_FEWEST_CONFIGS = 8  # for importances
+_FEWEST_FOR_A_LANDSCAPE, _FEWEST_CONFIGS = 5, 8  # the second for importances, and for the progress
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,13 @@ class _Axis:
         low, step = positions.min(), np.ptp(positions) / bins
         return low + step * (np.minimum((positions - low) // step, bins - 1) + 0.5)
 
-    def mark(self, axis: Any) -> None:
+    def mark(self, axis: Any, most: int = _MOST_LEVELS) -> None:
         axis.set_label_text(self.label)
         if self.ticks:
-            axis.set_ticks(range(len(self.ticks)), self.ticks)
+            step = math.ceil(len(self.ticks) / most)
+            axis.set_ticks(range(0, len(self.ticks), step), self.ticks[::step])
         else:
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(min(most, 5) - 1, steps=[1, 2, 5, 10]))
 
 
 def searched_runs(selection: Selection, results: list[Result]) -> list[Result]:
@@ -72,12 +74,12 @@ def landscape(selection: Selection, results: list[Result], metric: str) -> Plot 
     values = np.array([result.metrics.get(metric, np.nan) for result in results])
     is_log = not (values < 0).any()
     values = np.log10(positive(values)) if is_log else values
-    if not names or not np.isfinite(values).any():
+    configs = sorted(config_scores(results, selection.objective, selection.sweep.sign), key=ConfigScore.order)
+    if len(configs) < _FEWEST_FOR_A_LANDSCAPE or not names or not np.isfinite(values).any():
         return None
     axes_of = {name: _Axis.of(name, [result.run.config[name] for result in results]) for name in names}
     bins = int(np.clip(len(results) ** 0.5 / 2, 2, 8))
     table = pd.DataFrame({name: axes_of[name].binned([r.run.config[name] for r in results], bins) for name in names})
-    configs = sorted(config_scores(results, selection.objective, selection.sweep.sign), key=ConfigScore.order)
     marked = [score.config for score in configs[: max(1, min(_MARKED, len(configs) // 8))]]
     title, label = f"Landscape of {metric}", f"log$_{{10}}$ {metric}" if is_log else metric
     if len(names) == 1:
@@ -87,7 +89,7 @@ def landscape(selection: Selection, results: list[Result], metric: str) -> Plot 
         axes.set_ylabel(label)
         return Plot(f"landscape-{metric}", title, "Each finished run of the search.", figure)
     side = len(names) - 1
-    figure, _ = panels(1, 1, 2 * (1.6 * side + 1.9), 1.6 * side + 1.1)
+    figure, _ = panels(1, 1, 2 * (0.85 * side + 2.6), 0.85 * side + 1.9)  # each half fits a narrow screen
     figure.clear()
     for half, extreme in zip(figure.subfigures(1, 2, squeeze=False)[0], ("min", "max")):
         maps = {
@@ -103,8 +105,8 @@ def landscape(selection: Selection, results: list[Result], metric: str) -> Plot 
             if (extreme == "max") == (metric == selection.objective and selection.sweep.sign < 0):
                 spots = ([axes_of[name].positions[config[name]] for config in marked] for name in (across, up))
                 axes.plot(*spots, "x", color="red", markersize=5, clip_on=False)
-            axes_of[across].mark(axes.xaxis)
-            axes_of[up].mark(axes.yaxis)
+            axes_of[across].mark(axes.xaxis, 2 + 5 // side)
+            axes_of[up].mark(axes.yaxis, 3 + 5 // side)
             axes.label_outer()
         for index in zip(*np.triu_indices(side, 1)):
             grid[index].set_visible(False)
@@ -124,7 +126,7 @@ def _contours(axes: Any, cells: pd.DataFrame, levels: Sequence[float]) -> Any:
 
 
 def progress(selection: Selection, results: list[Result]) -> Plot | None:
-    figure, ((axes,),) = panels(1, 1, 6.6, 3)
+    figure, ((axes,),) = panels(1, 1, 4.5, 3.2)
     means: list[float] = []
     for stage in (stage.name for stage in selection.stages):
         configs = config_scores([each for each in results if each.stages[0] == stage], selection.objective)
@@ -133,7 +135,7 @@ def progress(selection: Selection, results: list[Result]) -> Plot | None:
             style = {"markersize": 3 if len(own) > 200 else 6, "rasterized": len(own) > 2000}
             axes.plot(len(means) + 1 + np.arange(len(own)), own, ".", label=plain(stage), **style)
         means += own
-    if len(means) < 3:
+    if len(means) < _FEWEST_CONFIGS:
         return None
     lowest = selection.sweep.sign * np.minimum.accumulate(selection.sweep.sign * np.array(means))
     axes.plot(1 + np.arange(len(means)), lowest, "k", drawstyle="steps-post", linewidth=1, label="best so far")
@@ -141,7 +143,7 @@ def progress(selection: Selection, results: list[Result]) -> Plot | None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if min(means) > 0:
         log_axis(axes)
-    legend(axes, loc="upper left", bbox_to_anchor=(1, 1))
+    legend(axes, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return Plot("progress", "Search progress", "Each finished config, in the order in which it was proposed.", figure)
 
 

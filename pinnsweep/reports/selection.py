@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnsweep.errors import unknown_name
-from pinnsweep.settings import Config, values_of, varying
+from pinnsweep.settings import Config, Run, values_of, varying
 from pinnsweep.store.ledger import Ledger, Result
 from pinnsweep.store.ranking import ConfigScore, rank_sweep
 from pinnsweep.store.record import Trait
+from pinnsweep.store.segments import History
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ class Selection:
         """For each case, its configs, best first."""
         return rank_sweep(self.ledger, self._names)
 
+    @functools.cached_property
+    def attempts(self) -> list[Result]:
+        """The runs of `auto` stages, in the order in which they were tried."""
+        return self.ledger.results(stage.name for stage in self.stages if Trait.ATTEMPTS in stage.traits)
+
     @property
     def has_variants(self) -> bool:
         return any(Trait.VARIANTS in stage.traits for stage in self.stages)
@@ -90,9 +96,20 @@ class Selection:
         ensembles = {key: [self._ensemble(*item) for item in group.items()] for key, group in groups.items()}
         return [Comparison(stage, self.case_of(each[0].config), each) for (stage, _), each in ensembles.items()]
 
+    def _with_ancestors(self, run: Run, own: History) -> History:
+        """A polished run's history begins with its parent's."""
+        parent = self.ledger.plan.runs().get(run.parent) if run.parent else None
+        if parent is None or parent.key not in self.ledger.segments.chains or not len(own.epochs):
+            return own
+        earlier = self._with_ancestors(parent, self.ledger.segments.history(parent.key))
+        kept = earlier.epochs < own.epochs[0]
+        metrics = {name: np.append(earlier.metrics[name][kept], values) for name, values in own.metrics.items()}
+        return History(np.append(earlier.epochs[kept], own.epochs), np.append(earlier.times[kept], own.times), metrics)
+
     def _ensemble(self, name: str, results: list[Result]) -> Ensemble:
         finished = [result for result in results if result.status == "finished"]
         histories = self.ledger.segments.histories([result.run.key for result in finished])
+        histories = [self._with_ancestors(result.run, own) for result, own in zip(finished, histories)]
         epochs = functools.reduce(np.intersect1d, [each.epochs for each in histories] or [np.zeros(0, int)])
         shared = [np.isin(each.epochs, epochs) for each in histories]
         metrics = {

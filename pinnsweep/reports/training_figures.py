@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from pinnsweep.reports.drawing import Plot, legend, log_axis, panels, plain, positive
+from pinnsweep.reports.opening import interval_of
 from pinnsweep.reports.selection import Comparison, Selection
 
 
-def curves(selection: Selection, comparison: Comparison) -> Plot:
+def curves(selection: Selection, comparison: Comparison) -> Plot | None:
     metrics, ensembles = selection.headline_metrics, [each for each in comparison.ensembles if each.seeds]
-    figure, grid = panels(math.ceil(len(metrics) / 2), min(2, len(metrics)))
+    if all(len(each.epochs) < 3 for each in ensembles):
+        return None
+    figure, grid = panels(math.ceil(len(metrics) / 3), min(3, len(metrics)))
     for axes, metric in zip(grid.flat, metrics):
         for ensemble in ensembles:
             values, label = ensemble.metrics[metric], f"{plain(ensemble.name)} (n = {len(ensemble.seeds)})"
@@ -25,7 +28,10 @@ def curves(selection: Selection, comparison: Comparison) -> Plot:
         axes.remove()
     legend(grid.flat[0])
     subject = f"the variants of the stage {comparison.stage}" if comparison.stage else "the best config of each stage"
-    caption = f"The mean over finished seeds, and the band from the lowest to the highest, for {subject}."
+    has_bands = any(len(each.seeds) > 1 for each in ensembles)
+    caption = f"For {subject}" + (
+        ": the mean over n seeds, and the band from the lowest to the highest." if has_bands else "."
+    )
     return Plot("curves", "Training curves", caption, figure)
 
 
@@ -33,9 +39,7 @@ def estimated(table: pd.DataFrame) -> Plot:
     unknowns = list(table.unknown.unique())
     figure, grid = panels(1, len(unknowns))
     for axes, (name, rows) in zip(grid.flat, table.groupby("unknown", sort=False)):
-        low, high = (
-            rows.get(f"noise_ci_{end}", rows[f"ci_{end}"]).fillna(rows[f"ci_{end}"]) for end in ("low", "high")
-        )
+        low, high = np.array([interval_of(row) for row in rows.to_dict("records")]).T
         labels = [
             plain(row.stage) + (f"\n{row.noise:.0%} noise" if "noise" in rows else "") for row in rows.itertuples()
         ]

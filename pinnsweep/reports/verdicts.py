@@ -1,11 +1,13 @@
 """Whether a sweep has solved its problem, and the settings that did it."""
 
+import json
 import math
+import re
 
 from pinnsweep.models.estimate import ErrorEstimate
 from pinnsweep.reports.formats import describe
 from pinnsweep.reports.selection import Selection
-from pinnsweep.settings import Config
+from pinnsweep.settings import AUTO, SETTINGS, Config
 from pinnsweep.store.ranking import ConfigScore
 
 
@@ -39,7 +41,19 @@ def verdict(selection: Selection) -> str:
     return f"{solved} of {len(winners)} cases are solved{others}. The worst is {case}. {worst.verdict(tolerance)}"
 
 
-def as_settings(config: Config, defaults: Config) -> str:
-    """A line for a sweep file, with whatever is not the default."""
-    changed = (f"{name}: {value}" for name, value in config.items() if value != defaults[name])
+def winning_settings(selection: Selection) -> list[str]:
+    """For each case that has a winner: a line for a sweep file, with whatever is not the default."""
+    defaults = {each.name: each.default for each in SETTINGS} | dict(selection.sweep.defaults)
+    return [_as_settings(best.config, defaults) for best, *_ in selection.cases if best.values]
+
+
+def _as_settings(config: Config, defaults: Config) -> str:
+    def spelt(value: object) -> str:
+        return (
+            value
+            if isinstance(value, str) and re.fullmatch(r"[a-z][\w./:-]*\w", value, re.IGNORECASE)
+            else json.dumps(value)
+        )
+
+    changed = (f"{name}: {spelt(value)}" for name, value in config.items() if value != defaults.get(name, AUTO))
     return f"settings: {{{', '.join(changed)}}}"

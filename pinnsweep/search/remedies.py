@@ -165,6 +165,21 @@ _REMEDIES: dict[str, Remedy] = {
 }
 
 
+# Why each is tried, for a report.
+REASONS = {
+    "first": "The cheap default goes first.",
+    "sines": "The solution has many cycles, which a tanh network learns slowly.",
+    "windows": "Short windows of time, solved in turn, are easier than all of it at once.",
+    "lighter equations": "The shape was wrong, as when a trivial solution of the equations draws the network away.",
+    "continuation": "The shape was wrong, and a constant makes the problem stiff; an easier value goes first.",
+    "gauss-newton": "The loss may be too ill-conditioned for Broyden's method.",
+    "longer": "More steps and points may be all that it lacks.",
+    "causality": "The shape was wrong, as when late times settle before early ones.",
+    "larger": "The network may be too small.",
+    "heavier equations": "A small residual may cause a large error, as in a slender body.",
+}
+
+
 def remedies(found: Findings) -> dict[str, Remedy]:
     """The likeliest first. A run that has the right shape needs effort, and one that has not needs another way."""
     first = ["windows"] if has_windows(found.config) else [] if found.is_lost else ["gauss-newton", "longer"]

@@ -17,6 +17,7 @@ from pinnsweep.problems.fingerprint.description import Describer, Description, c
 from pinnsweep.problems.fingerprint.reach import Reach
 from pinnsweep.problems.formulation import Case, Constants, Formulation
 from pinnsweep.problems.loading import LoadedProblem, load_problem
+from pinnsweep.problems.statement import stated
 from pinnsweep.search import section
 from pinnsweep.search.identity import Identifier
 from pinnsweep.search.modules import find_modules
@@ -55,6 +56,7 @@ class Sweep:
     peak_bytes: float  # of its largest run
     ranks_by_estimate: bool
     metric_codes: Mapping[str, str]  # a digest of each of the problem's own metrics
+    description: str
 
     @property
     def formulation(self) -> Formulation:
@@ -81,6 +83,9 @@ class Sweep:
             tolerance=context.tolerance,
             ranks_by_estimate=self.ranks_by_estimate,
             direction="minimise" if context.sign > 0 else "maximise",
+            description=self.description,
+            statement=stated(self.formulation),
+            defaults=context.catalog.defaults(),
             own_metrics=self.metric_codes,
             modules={name: each.code for name, each in self.formulation.outline.modules.items()},
         )
@@ -148,9 +153,9 @@ def load_sweep(
             raise InputError(f"direction: that would rank the highest {objective} first; name an `objective`")
         complete = catalog.defaults() | settings | fixed
         sources.when_called += fields.get("files", lambda patterns: _files(patterns, folder), [])
-        seeds, stated = own["seeds"] or [0], {*settings, *fixed}
+        seeds, given_names = own["seeds"] or [0], {*settings, *fixed}
         limits = memory or usable_memory(), own["tolerance"] or DEFAULT_TOLERANCE, workers, sign
-        context = Context(formulation, objective, complete, seeds, fixed, stated, "seeds" in given, store, *limits)
+        context = Context(formulation, objective, complete, seeds, fixed, given_names, "seeds" in given, store, *limits)
         shared = {"from": fields.get("from", section.text)} if "from" in fields else {}
         stages, peak_bytes = _stages(fields.get("stages", _list, []), shared, context)
         cases = [Case(each) for each in dict.fromkeys(each for stage in stages for each in stage.constants)]
@@ -170,7 +175,18 @@ def load_sweep(
         key: code_digest(Reach([each, observables], sources.folders[0])) for key, each in loaded.problem.metrics.items()
     }
     return Sweep(
-        name, loaded, context, stages, file, descriptions, sources, own["time_limit"], peak_bytes, by_estimate, codes
+        name,
+        loaded,
+        context,
+        stages,
+        file,
+        descriptions,
+        sources,
+        own["time_limit"],
+        peak_bytes,
+        by_estimate,
+        codes,
+        fields.get("description", lambda text: str(text or ""), loaded.description),
     )
 
 

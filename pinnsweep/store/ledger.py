@@ -124,11 +124,13 @@ class Ledger:
         write_table(self._reference_file(case), pa.table(dict(values)))
 
     def reference(self, case: Case) -> dict[str, np.ndarray]:
-        try:
-            table = read_table(self._reference_file(case))
-        except Damaged:
-            return {}
-        return {name: table[name].to_numpy() for name in table.column_names}
+        return _columns(self._reference_file(case))
+
+    def keep_observations(self, case: Case, columns: Mapping[str, np.ndarray]) -> None:
+        write_table(self._case_file("observations", self.plan, case).with_suffix(".parquet"), pa.table(dict(columns)))
+
+    def observations(self, case: Case) -> dict[str, np.ndarray]:
+        return _columns(self._case_file("observations", self.plan, case).with_suffix(".parquet"))
 
     def _scaling_file(self, plan: Plan, case: Case) -> Path:
         return self._case_file("scalings", plan, case).with_suffix(".json")
@@ -209,6 +211,15 @@ class Ledger:
                 f"{FORMAT_VERSION}; upgrade pinnsweep"
             )
         return version
+
+
+def _columns(path: Path) -> dict[str, np.ndarray]:
+    """None if the file is missing or damaged."""
+    try:
+        table = read_table(path)
+    except Damaged:
+        return {}
+    return {name: table[name].to_numpy() for name in table.column_names}
 
 
 def plan_folders(sweep_folder: Path) -> list[Path]:

@@ -79,6 +79,9 @@ class SweepRecord:
     direction: str = "minimise"
     own_metrics: Mapping[str, str] = field(default_factory=dict)  # the problem's, each with a digest of its code
     modules: Mapping[str, str] = field(default_factory=dict)  # the networks that are modules; likewise
+    description: str = ""
+    statement: Sequence[Mapping[str, Any]] = ()  # the equations and conditions, for a report
+    defaults: Config = field(default_factory=dict)
 
     @property
     def sign(self) -> int:

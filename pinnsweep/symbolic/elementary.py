@@ -1,6 +1,5 @@
-"""Elementary functions as branch-free arithmetic: the C library's do not vectorise, and a GPU has none."""
+"""tanh, sin and cos as branch-free arithmetic: the C library's versions do not vectorise."""
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -12,7 +11,6 @@ from pinnsweep.symbolic.program import Program
 # Taylor terms that bring the truncation error below the rounding error, by bytes per number.
 _EXPM1_TERMS = {4: 7, 8: 13}
 _SINE_TERMS = {4: 6, 8: 11}
-_ERF_TERMS = 44
 _PI_LEADING = 3.140625  # so short that its multiples are exact
 _PI_REST = 9.67653589793238462643e-4
 
@@ -27,27 +25,6 @@ def vectorisable(program: Program, dtype: np.dtype) -> Program:
             "detach": lambda x: x,
         }
     )
-
-
-@functools.cache
-def for_gpu(program: Program) -> Program:
-    """In float32, with only exp, log and sqrt left beside arithmetic."""
-    return vectorisable(program.rewritten({"pow": _power, "erf": _erf}), np.dtype(np.float32))
-
-
-def _power(base: Expr, exponent: Expr) -> Expr:
-    """As C's pow: a negative base needs a whole exponent."""
-    magnitude, odd = (exponent * abs(base).log()).exp(), exponent - 2 * (0.5 * exponent).floor()
-    signed = magnitude.where(primitive("eq", odd, 0), (-magnitude).where(primitive("eq", odd, 1), math.nan))
-    return lift(1).where(primitive("eq", exponent, 0), signed.where(base < 0, magnitude))
-
-
-def _erf(x: Expr) -> Expr:
-    """A series whose terms are all positive. Beyond 4, erf is 1 in float32."""
-    x, total = x.clamp(-4.0, 4.0), lift(1)
-    for term in range(_ERF_TERMS, 0, -1):
-        total = 1 + total * (x * x) * (2 / (2 * term + 1))
-    return 2 / math.sqrt(math.pi) * x * (-x * x).exp() * total
 
 
 def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:

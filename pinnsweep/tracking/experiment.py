@@ -52,4 +52,9 @@ def mlflow_name(name: str) -> str:
 
 
 def mlflow_params(params: Mapping[str, Any]) -> dict[str, str]:
-    return {mlflow_name(name): str(value)[:LONGEST_TEXT] for name, value in params.items()}
+    return {mlflow_name(name): as_typed(value)[:LONGEST_TEXT] for name, value in params.items()}
+
+
+def as_typed(value: Any) -> str:
+    """MLflow compares params as text, and people type 1 and 1e-5, not 1.0 and 1e-05."""
+    return re.sub(r"\.0$|(?<=e)\+|(?<=e-)0", "", str(value)) if isinstance(value, float) else str(value)

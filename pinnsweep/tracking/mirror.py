@@ -22,6 +22,7 @@ class Mirror:
         self._store, self._name, self._uri = store, name, tracking_uri
         self.log = (store.sweep_folder(name) if name else store.folder) / "mlflow.log"
         self.notes: list[str] = []
+        self.link = ""
         self._process: subprocess.Popen | None = None
         if tracking_uri or needs_mlflow(store):
             self.follow()
@@ -52,7 +53,7 @@ class Mirror:
             status = process.wait(seconds)
         except subprocess.TimeoutExpired:
             return "the time limit came first"
-        notes, cause = json.load(process.stdout) if status == 0 else ([], "its writer ended early")
+        notes, self.link, cause = json.load(process.stdout) if status == 0 else ([], "", "its writer ended early")
         self.notes += notes
         return cause and f"{cause} (see {self.log})"
 

@@ -72,7 +72,7 @@ def main() -> None:
         os.chdir(store.folder)
     with contextlib.redirect_stdout(sys.stderr):
         cause = writer.run()
-    print(json.dumps([writer.notes, cause]), flush=True)
+    print(json.dumps([writer.notes, writer.link, cause]), flush=True)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ that is cut short is repeated with the same timestamps, which MLflow takes as th
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ from pinnsweep.store.segments import History
 from pinnsweep.tracking.database import Database
 from pinnsweep.tracking.experiment import LONGEST_NAME, LONGEST_TEXT, Experiment, mlflow_name, mlflow_params
 from pinnsweep.tracking.tracker import Point
+from pinnsweep.tracking.view import CURRENT_TAG
 from pinnsweep.training.weighting import CHOSEN
 
 KEY_TAG, COPIED_TAG = "pinnsweep.key", "pinnsweep.copied"
@@ -46,6 +47,7 @@ class _Copy:
     is_ours: bool = True
     loss: float = math.nan  # its last, when it was listed
     tags: frozenset[str] = frozenset()  # one that no longer applies is emptied
+    current: str = ""
 
     @property
     def epoch(self) -> int:
@@ -76,6 +78,14 @@ class RunCopier:
         if len(self._copies) >= max(_RUNS_BEFORE_STATISTICS, 4 * self._analysed):
             self._analyse()
 
+    def mark_current(self, keys: Collection[str]) -> None:
+        """Another store's run is never marked as outdated."""
+        for key, copy in self._copies.items():
+            wanted = "true" if key in keys else "false" if copy.is_ours else copy.current
+            if wanted != copy.current and not copy.deleted and key not in self._rejected:
+                self._tracker.log(copy.run_id, [], {}, {CURRENT_TAG: wanted})
+                copy.current = wanted
+
     def finish(self) -> None:
         if self._database:
             self._database.require_unreplaced()
@@ -104,7 +114,11 @@ class RunCopier:
         if not copy:
             started = chain[0].written_at - chain[0].seconds if chain else tip.written_at
             name, tags = _run_name(result, varied), self._experiment.tags | {KEY_TAG: run.key}
-            copy = _Copy(self._tracker.create_run(self._experiment.id, name, int(1000 * started), tags))
+            tags[CURRENT_TAG] = str(plan.folder == self._ledger.plan.folder).lower()
+            copy = _Copy(
+                self._tracker.create_run(self._experiment.id, name, int(1000 * started), tags),
+                current=tags[CURRENT_TAG],
+            )
             self._copies[run.key] = copy
         params = {} if copy.mark else mlflow_params(_described(self._ledger, plan, run))
         tags = {"stage": stages, "status": result.status, "variant": result.variant, "reason": result.reason}
@@ -139,7 +153,14 @@ class RunCopier:
         for run in runs:
             mark, is_ours = run.tags.get(COPIED_TAG, ""), self._experiment.owns(run)
             copies[run.tags[KEY_TAG]] = _Copy(
-                run.id, mark, run.status, run.is_deleted, is_ours, run.loss, frozenset(run.tags)
+                run.id,
+                mark,
+                run.status,
+                run.is_deleted,
+                is_ours,
+                run.loss,
+                frozenset(run.tags),
+                run.tags.get(CURRENT_TAG, ""),
             )
         return copies
 
@@ -170,8 +191,8 @@ def _described(ledger: Ledger, plan: Plan, run: Run) -> dict[str, Any]:
 
 
 def _run_name(result: Result, varied: Sequence[str]) -> str:
+    """What differs goes first, and briefly: MLflow cuts names short. The columns beside it name the settings."""
     config = result.run.config
-    shown = (
-        f"{name}={config[name]:.3g}" if isinstance(config[name], float) else f"{name}={config[name]}" for name in varied
-    )
-    return " ".join([result.variant or result.stages[0], *shown, f"seed={result.run.seed}"])[:LONGEST_NAME]
+    values = [f"{config[name]:.3g}" if isinstance(config[name], float) else str(config[name]) for name in varied]
+    own = result.variant or (f"{varied[0]}={values[0]}" if len(varied) == 1 else " ".join(values))
+    return " ".join(filter(None, [own, f"#{result.run.seed}", result.stages[0]]))[:LONGEST_NAME]

@@ -2,11 +2,13 @@
 
 import time
 from typing import Any
+from urllib.parse import urlencode
 
 from pinnsweep.store.ledger import Ledger
 from pinnsweep.store.summary import current_summary, folder_of
-from pinnsweep.tracking.experiment import LONGEST_TEXT, ORIGIN_TAG, Experiment, mlflow_name, mlflow_params
-from pinnsweep.tracking.tracker import LoggedRun, Point
+from pinnsweep.tracking.experiment import LONGEST_TEXT, ORIGIN_TAG, Experiment
+from pinnsweep.tracking.tracker import LoggedRun
+from pinnsweep.tracking.view import TRAINING_PAGES
 
 _SUMMARY_TAG, _NOTE_TAG = "pinnsweep.summary", "mlflow.note.content"
 _NOTE_START = "[Summary: the report, tables, figures and best model"
@@ -34,8 +36,7 @@ def copy_summary(experiment: Experiment, ledger: Ledger) -> None:
         return
     tracker, now = experiment.tracker, int(1000 * time.time())
     run = tracker.create_run(experiment.id, "summary", now, experiment.tags | {_SUMMARY_TAG: summary["version"]})
-    points = [Point(mlflow_name(name), value, now, 0) for name, value in summary["metrics"].items()]
-    tracker.log(run, points, mlflow_params(summary["params"]), {_NOTE_TAG: summary["table"][:LONGEST_TEXT]})
+    tracker.log(run, [], {}, {_NOTE_TAG: summary["table"][:LONGEST_TEXT]})  # a param or a metric would match filters
     tracker.upload(run, folder_of(ledger))
     if (_description(experiment) or _NOTE_START).startswith(_NOTE_START):  # one that the user wrote stays
         tracker.tag_experiment(experiment.id, _NOTE_TAG, _link(experiment, run))
@@ -55,4 +56,4 @@ def _description(experiment: Experiment) -> str:
 
 
 def _link(experiment: Experiment, run: str) -> str:
-    return f"{_NOTE_START}](#/experiments/{experiment.id}/runs/{run}/artifacts)"
+    return f"{_NOTE_START}](#/experiments/{experiment.id}/runs/{run}/artifacts?{urlencode(TRAINING_PAGES)})"

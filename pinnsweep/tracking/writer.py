@@ -4,7 +4,7 @@ import contextlib
 import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import filelock
@@ -22,6 +22,7 @@ from pinnsweep.tracking.experiment import Experiment
 from pinnsweep.tracking.runs import RunCopier
 from pinnsweep.tracking.summary_run import copy_summary, withdraw_stale_summaries
 from pinnsweep.tracking.tracker import Tracker
+from pinnsweep.tracking.view import save_view, view_link
 
 _POLL_SECONDS, _RETRY_SECONDS, _LAST_TRIES = 2, 5, 2
 _STATE_TAG = "pinnsweep.ledger"  # on an experiment of the store's database: the ledger's state when it was copied
@@ -34,6 +35,7 @@ class Writer:
         self._owes_others = name is None
         self.finishing = threading.Event()
         self.notes: list[str] = []
+        self.link = ""  # on a server
 
     def run(self) -> str | None:
         """Returns why MLflow is behind, if it is."""
@@ -92,12 +94,20 @@ class Writer:
     def _follow(self, tracker: Tracker, database: Database | None, name: str) -> None:
         ledger = self._store.read(name)
         experiment = Experiment.open(tracker, self._store, name, is_local=database is not None)
+        self.link = (
+            view_link(without_login(self._uri), experiment.id, name)
+            if self._uri and self._uri.startswith("http")
+            else ""
+        )
         withdraw_stale_summaries(experiment, ledger)
         copy, news = RunCopier(experiment, ledger, database), _News(ledger)
         while True:
             final, state = self.finishing.is_set(), self._state(name)
             for planned, plan, varied in news.take():
                 copy.copy(ledger.result(planned), plan, varied)
+            if news.has_new_rounds:
+                copy.mark_current(news.current)
+                save_view(experiment, news.latest)
             if final:
                 break
             self.finishing.wait(_POLL_SECONDS)
@@ -122,7 +132,15 @@ class _News:
             list(ledger.plans()),
         )
         self._planned: dict[str, Described] = {}
-        self._unread = self._plans
+        self._unread, self.has_new_rounds = self._plans, False
+
+    @property
+    def latest(self) -> Plan:
+        return self._plans[-1]
+
+    @property
+    def current(self) -> Collection[str]:
+        return self.latest.runs()
 
     def take(self) -> list[Described]:
         segments = self._segments
@@ -130,7 +148,8 @@ class _News:
             key for log in (*self._logs, segments) for key in log.refresh()
         }  # the reverse of the order in which they are written
         stored = {*segments.chains, *segments.failures}
-        if any(plan.refresh() for plan in self._plans[-1:]) or self._unread:
+        self.has_new_rounds = any(plan.refresh() for plan in self._plans[-1:]) or bool(self._unread)
+        if self.has_new_rounds:
             for plan in self._unread or self._plans[-1:]:  # a run belongs to the latest plan that used it
                 self._planned |= _described_runs(plan)
             stale, self._unread = stored, []
@@ -142,6 +161,10 @@ def _described_runs(plan: Plan) -> dict[str, Described]:
         stage: varying(each.run.config for batch in rounds for each in batch) for stage, rounds in plan.rounds.items()
     }
     return {key: (planned, plan, varied[planned.stages[0]]) for key, planned in planned_runs(plan).items()}
+
+
+def without_login(uri: str) -> str:
+    return re.sub(r"(?<=://)\S*@", "", uri).partition("?")[0]
 
 
 def without_credentials(text: str) -> str:

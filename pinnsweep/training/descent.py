@@ -56,9 +56,9 @@ class Descent:
         state = self.optimiser.share(
             State(state.weights, {name: own for name, own in state.named.items() if name not in others})
         )
-        self.executor = build_executor(
-            network, [*batches, *self._scorer.batches], len(batches), state, device, config["executor"]
-        )
+        with journal.untimed():
+            everything = [*batches, *self._scorer.batches]
+            self.executor = build_executor(network, everything, len(batches), state, device, config["executor"])
         journal.executor, journal.refusals = self.executor.name, self.executor.refusals
         if pack.start == 0:
             self.measure()

@@ -35,9 +35,10 @@ class Finishing:
         self._points = TrainingPoints(maker, [run], ease=self._ease)
         self._is_tempered = self._resampling != "none" and run.config["scaling"] == AUTO
         batches, executor = self._draw(self._weights), run.config["executor"]
-        self._logged = LeastSquares(self._network, batches, self._scorer.batches, executor)
-        self._loss = self._logged
-        if self._is_tempered:
+        # Losses on different draws cannot be compared, so those that are logged stay on the run's first points.
+        first = TrainingPoints(maker, [run]).drawn()
+        self._logged = self._loss = LeastSquares(self._network, first, self._scorer.batches, executor)
+        if self._resampling != "none" or self._points.ease:
             self._loss = LeastSquares(self._network, self._tempered(batches), (), executor)
         journal.executor = journal.executor or self._loss.executor.name
 
@@ -108,14 +109,11 @@ class Finishing:
     def _redraw(self, guide: np.ndarray) -> None:
         if self._points.ease != self._ease:
             self._points = TrainingPoints(self._maker, [self._run], ease=self._ease)
-        self._logged.update(batches := self._draw(guide))
-        if self._is_tempered:
-            self._loss.update(self._tempered(batches))
+        self._loss.update(self._tempered(self._draw(guide)))
 
     def _tempered(self, batches: list[Batch]) -> list[Batch]:
-        return [
-            tempered(batch) if group.first.is_sampled else batch for group, batch in zip(self._points.groups, batches)
-        ]
+        pairs = zip(self._points.groups, batches)
+        return [tempered(batch) if self._is_tempered and group.first.is_sampled else batch for group, batch in pairs]
 
     def _iterates(self, optimiser: Finish) -> Iterator[np.ndarray]:
         """The best weights so far, for as long as the optimiser goes on."""

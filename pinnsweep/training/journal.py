@@ -1,7 +1,8 @@
 """What has happened to a pack's runs since their segments were last handed over."""
 
+import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,6 +35,13 @@ class Journal:
     @property
     def latest(self) -> dict[str, np.ndarray]:
         return dict(zip(self._names, self._latest.T.copy()))
+
+    @contextlib.contextmanager
+    def untimed(self) -> Iterator[None]:
+        """For compiling, which whatever run comes first in a process would otherwise pay for."""
+        started = time.monotonic()
+        yield
+        self._clock += time.monotonic() - started
 
     def log(self, index: int, epoch: int, values: np.ndarray, chosen: Mapping[str, float] | None = None) -> None:
         entry = self.entries[index]

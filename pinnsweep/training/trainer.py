@@ -112,7 +112,8 @@ class Trainer:
             has_intervals = is_noisy and config.get("unknowns") == "trained" and self.formulation.outline.unknowns
             if entry.diverged or not (steps or has_intervals):
                 continue
-            finishing = Finishing(self.maker, run, journal, index)
+            with journal.untimed():
+                finishing = Finishing(self.maker, run, journal, index)
             for _ in finishing.iterate() if steps else ():
                 yield index + (entry.reached - config["epochs"]) / steps, lambda: None
             if has_intervals and not entry.diverged:

@@ -1,7 +1,6 @@
 import dataclasses
 import gc
 import importlib.util
-import json
 import os
 import subprocess
 import sys
@@ -33,8 +32,8 @@ from pinnsweep.optimisers.adam import Adam
 GPU = "cuda" if torch.cuda.is_available() else "cpu"
 TOLERANCE = {"float32": 5e-5, "float64": 1e-11}
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton runs on Linux only")
-needs_gpu = pytest.mark.skipif(GPU == "cpu", reason="the interpreters do not show this")
-EXECUTORS = ["torch", "numba", "ptx", pytest.param("triton", marks=needs_triton)]
+needs_gpu = pytest.mark.skipif(GPU == "cpu", reason="the interpreter does not show this")
+EXECUTORS = ["torch", "numba", pytest.param("triton", marks=needs_triton)]
 
 
 def build(name, network, batch, weights, dtype="float32"):
@@ -61,41 +60,29 @@ def test_triton_matches_autograd(case):
         assert_matches_autograd(executor, *case, TOLERANCE["float32"])
 
 
-@settings(max_examples=25)
-@given(case=cases())
-def test_ptx_matches_autograd(case):
-    try:
-        executor = build("ptx", *case)
-    except Unsupported:
-        assert len(case[1].streams) > 8
-    else:
-        assert_matches_autograd(executor, *case, TOLERANCE["float32"])
-
-
-@pytest.mark.parametrize(("width", "points"), [(40, 150), (64, 20)])
-def test_ptx_blocks_share_the_tiles_of_several_runs_and_repeat_bitwise(width, points):
-    network, scale = Mlp(2, 2, 3, width), 100 if GPU == "cuda" else 1
-    case = network, *make_case(network, [(2, 0), (1, 1)], points * scale, runs=4)
-    assert_matches_autograd(executor := build("ptx", *case), *case, TOLERANCE["float32"])
-    np.testing.assert_array_equal(executor.gradient(), executor.gradient())
-
-
 @needs_triton
 def test_a_triton_program_can_take_several_tiles(monkeypatch):
-    monkeypatch.setattr("pinnsweep.executors.triton.triton_executor._PROGRAMS", 4)
+    monkeypatch.setattr("pinnsweep.executors.triton.launcher._PROGRAMS", 4)
     network = Mlp(2, 2, 3, 40)
     case = network, *make_case(network, [(2, 0), (1, 1)], 75)
     assert_matches_autograd(build("triton", *case), *case, TOLERANCE["float32"])
 
 
 @needs_triton
-@pytest.mark.parametrize("capability", [75, 80, 89, 90])
-def test_the_kernels_compile_and_fit_on_each_generation(capability):
+@pytest.mark.parametrize(
+    ("capability", "width", "streams"), [(75, 64, 5), (80, 128, 5), (89, 64, 5), (90, 128, 5), (90, 7, 0)]
+)
+def test_the_widest_kernel_that_the_manual_promises_compiles_and_fits(capability, width, streams):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     script = Path(__file__).with_name("gpu_compile.py")
-    report = subprocess.run([sys.executable, script, str(capability)], env=environment, capture_output=True, text=True)
+    report = subprocess.run(
+        [sys.executable, script, *map(str, (capability, width, streams))],
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
     assert report.returncode == 0, report.stderr
-    assert json.loads(report.stdout) == [["ptx", "triton"] if capability >= 80 else ["triton"]] * 2
+    assert int(report.stdout) <= {75: 64, 80: 163, 89: 99, 90: 227}[capability] * 1024  # of shared memory
 
 
 @pytest.mark.parametrize(("size", "registers"), [(16, 16), (16, 32), (64, 32)])
@@ -137,7 +124,9 @@ def test_steps_are_those_of_torch_adam_with_each_runs_own_rate(name):
     batch, weights = make_case(network, [(2,)], 9)
     executor = build(name, network, batch, weights)
     for done in (0, 4):
-        Adam([{"epochs": 8, "lr": rate, "lr_decay": 1} for rate in rates]).advance(executor, done, 4, np.ones(2, bool))
+        Adam([{"epochs": 8, "lr": rate, "lr_decay": 1} for rate in rates], network).advance(
+            executor, done, 4, np.ones(2, bool)
+        )
     for run, rate in enumerate(rates):
         leaf = torch.tensor(weights[run], requires_grad=True)
         adam = torch.optim.Adam([leaf], rate)
@@ -210,26 +199,22 @@ def test_the_papers_network_has_its_parameter_count_and_glorot_weights():
     assert not hidden[..., -1].any()
 
 
-@pytest.mark.parametrize("name", ["ptx", pytest.param("triton", marks=needs_triton)])
+@needs_triton
 @pytest.mark.parametrize(("width", "wanted"), [(64, [(2, 0)]), (100, [(1, 0)]), (128, [(0, 0)])])
-def test_wide_networks_are_right_or_refused(name, width, wanted):
+def test_wide_networks_are_right(width, wanted):
     network = Mlp(2, 1, 2, width)
     case = network, *make_case(network, wanted, 17, runs=1)
-    if name == "ptx" and width > 64:
-        with pytest.raises(Unsupported, match="does not fit"):
-            build(name, *case)
-    else:
-        assert_matches_autograd(build(name, *case), *case, TOLERANCE["float32"])
+    assert_matches_autograd(build("triton", *case), *case, TOLERANCE["float32"])
 
 
-@pytest.mark.parametrize("name", ["ptx", pytest.param("triton", marks=needs_gpu)])
-def test_tf32_rounds_its_operands(name):
+@needs_gpu
+def test_tf32_rounds_its_operands():
     """Cutting them off would shrink every product of positive numbers by about 7e-4."""
     network = Mlp(1, 1, 2, 32, tf32=True)
     batch, weights = make_case(network, [], 32, runs=8)
     weights = 0.2 * abs(weights)
     batch.inputs[:] = abs(batch.inputs)
-    rounded, exact = (build(each, network, batch, weights).residuals(0)[:, 0] for each in (name, "torch"))
+    rounded, exact = (build(each, network, batch, weights).residuals(0)[:, 0] for each in ("triton", "torch"))
     assert abs(np.mean(rounded / exact - 1)) < 1e-4
     assert 1e-6 < abs(rounded / exact - 1).max() < 2e-3
 
@@ -250,5 +235,5 @@ def test_torch_on_a_gpu_takes_residuals_that_use_the_host(style):
         executor_class("torch")(network, [batch], 1, fresh_state(weights, "float32"), at) for at in (GPU, "cpu")
     ]
     for executor in executors:
-        Adam([{"epochs": 5, "lr": 1e-2, "lr_decay": 1}] * 2).advance(executor, 0, 5, np.ones(2, bool))
+        Adam([{"epochs": 5, "lr": 1e-2, "lr_decay": 1}] * 2, network).advance(executor, 0, 5, np.ones(2, bool))
     assert_close(*(executor.state().weights for executor in executors), 1e-5)

@@ -4,69 +4,60 @@ import re
 from collections import deque
 
 import numpy as np
-import ptx_interpreter
 import pytest
 import torch
 from engine_cases import assert_matches_autograd, fresh_state, make_case
 from helpers import TINY, InlinePool, run_inline
 
 import pinnsweep
-from pinnsweep.executors import devices, launching
+from pinnsweep.executors import devices
 from pinnsweep.executors.choice import build_executor, executor_class
-from pinnsweep.executors.ptx import driver
-from pinnsweep.executors.ptx.ptx_executor import PtxLauncher
 from pinnsweep.models.mlp import Mlp
 from pinnsweep.scheduling.progress import Display
 from pinnsweep.scheduling.worker import Worker
+
+pytest.importorskip("triton")
+from pinnsweep.executors.triton.launcher import Launcher
 
 GPU = "cuda" if torch.cuda.is_available() else "cpu:0"  # which is not "cpu", and so gets the GPU's executors
 NETWORK = Mlp(2, 1, 2, 6)
 
 
-@pytest.fixture(autouse=True)
-def only_ptx_and_torch(monkeypatch, request):
-    """Triton's interpreter is slow."""
-    if "safer" not in request.node.name:
-        monkeypatch.setattr(
-            "pinnsweep.executors.choice.executors_for", lambda at: ["ptx" if at != "cpu" else "numba", "torch"]
-        )
-
-
 def writes_nothing(monkeypatch):
-    monkeypatch.setattr(PtxLauncher, "train", lambda *_: None)
+    monkeypatch.setattr(Launcher, "train", lambda *_: None)
 
 
 def is_slightly_wrong(monkeypatch):
-    train = PtxLauncher.train
-    monkeypatch.setattr(PtxLauncher, "train", lambda self, weights, slices: train(self, weights * 1.0005, slices))
+    train = Launcher.train
+    monkeypatch.setattr(Launcher, "train", lambda self, weights, gradient: train(self, weights * 1.0005, gradient))
 
 
 def is_wrong_in_the_last_tile(monkeypatch):
-    score = PtxLauncher.score
+    score = Launcher.score
 
     def faulty(self, weights, residuals):
         score(self, weights, residuals)
         residuals[-1, :, -64:] *= 1.01
 
-    monkeypatch.setattr(PtxLauncher, "score", faulty)
+    monkeypatch.setattr(Launcher, "score", faulty)
 
 
 def finds_no_compiler(monkeypatch):
-    def refuse(code):
+    def refuse(*_):
         raise RuntimeError("Failed to find C compiler\nand more")
 
-    monkeypatch.setattr(driver, "loaded", refuse)
+    monkeypatch.setattr(Launcher, "_launch", refuse)
 
 
 def raises_late(monkeypatch):
-    apply, steps = launching.apply_rule, iter(range(3))
+    train, steps = Launcher.train, iter(range(3))
 
-    def faulty(*arguments):
+    def faulty(self, *arguments):
         if next(steps, None) is None:
             raise RuntimeError("CUDA error: an illegal memory access was encountered\nand more")
-        apply(*arguments)
+        train(self, *arguments)
 
-    monkeypatch.setattr(launching, "apply_rule", faulty)
+    monkeypatch.setattr(Launcher, "train", faulty)
 
 
 def chosen(points=70):
@@ -76,10 +67,10 @@ def chosen(points=70):
 
 def test_a_sound_kernel_is_checked_once_and_left_as_it_was(monkeypatch):
     executor, *case = chosen()
-    assert (executor.name, executor.refusals) == ("ptx", "")
+    assert (executor.name, executor.refusals) == ("triton", "")
     assert_matches_autograd(executor, *case, 5e-5)
     is_slightly_wrong(monkeypatch)
-    assert chosen()[0].name == "ptx"
+    assert chosen()[0].name == "triton"
     assert chosen(points=71)[0].name == "torch"
 
 
@@ -87,17 +78,15 @@ def test_a_fault_is_remembered_for_that_card_and_driver_alone(monkeypatch):
     with monkeypatch.context() as faulty:
         is_wrong_in_the_last_tile(faulty)
         first = chosen()[0].refusals
-    assert re.fullmatch(r"not ptx, as its residuals of batch 1 are wrong on this card, by \de-0\d", first)
+    assert re.fullmatch(
+        r"not triton or triton-plain, as its residuals of batch 1 are wrong on this card, by \de-0\d", first
+    )
     assert chosen(points=90)[0].refusals == first
-    updated = driver.card()._replace(driver="999")
-    monkeypatch.setattr(driver, "card", lambda: updated)
-    assert chosen()[0].name == "ptx"
+    monkeypatch.setattr(devices, "driver_version", lambda: "999")
+    assert chosen()[0].name == "triton"
 
 
 def test_each_safer_kernel_is_tried_before_torch(monkeypatch):
-    pytest.importorskip("triton")
-    writes_nothing(monkeypatch)
-    assert chosen(points=9)[0].name == "triton"
     triton = executor_class("triton")
     monkeypatch.setattr(triton, "gradient", lambda self: super(triton, self).gradient() * (self.name != "triton"))
     assert chosen(points=10)[0].name == "triton-plain"
@@ -122,10 +111,10 @@ class GpuPool(InlinePool):
 @pytest.mark.parametrize(
     ("fault", "line", "restarts"),
     [
-        (writes_nothing, "not ptx, as its gradients are wrong on this card, by 1e+00", 0),
-        (is_slightly_wrong, "not ptx, as its gradients are wrong on this card", 0),
-        (finds_no_compiler, "not ptx, as it cannot be launched (Failed to find C compiler)", 0),
-        (raises_late, "not ptx, as it crashed on this card (CUDA error: an illegal memory access was encountered)", 1),
+        (writes_nothing, "not triton or triton-plain, as its gradients are wrong on this card, by 1e+00", 0),
+        (is_slightly_wrong, "not triton or triton-plain, as its gradients are wrong on this card", 0),
+        (finds_no_compiler, "not triton or triton-plain, as it cannot be launched (Failed to find C compiler)", 0),
+        (raises_late, "not triton, as it crashed on this card (CUDA error: an illegal memory access was", 1),
     ],
 )
 def test_a_sweep_ends_right_whatever_the_kernel_does(tmp_path, monkeypatch, fault, line, restarts):
@@ -141,7 +130,7 @@ def test_a_sweep_ends_right_whatever_the_kernel_does(tmp_path, monkeypatch, faul
     run_inline(sweep, tmp_path / "cpu")
     notes = set()
     monkeypatch.setattr(Display, "note", lambda _, message: notes.add(message))
-    monkeypatch.setattr(devices, "open_gpu", lambda: devices.Gpu(GPU, ptx_interpreter.CARD.name, 2**34))
+    monkeypatch.setattr(devices, "open_gpu", lambda: devices.Gpu(GPU, "a card", 2**34))
     fault(monkeypatch)
     assert len(run_inline(sweep, tmp_path / "gpu", pool_class=GpuPool).workers) == 1 + restarts
     (said,) = (note for note in notes if note.startswith("Executor"))

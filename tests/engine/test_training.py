@@ -65,7 +65,7 @@ def test_a_run_is_the_same_alone_and_beside_others_even_one_that_diverges(execut
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_compiled_executor_trains_like_the_reference(device):
     (compiled,), (reference,) = train(run(), device=device), train(run(executor="torch", dtype="float64"))
-    assert compiled.executor == {"cpu": "numba", "cuda": "ptx"}[device]
+    assert compiled.executor == {"cpu": "numba", "cuda": "triton"}[device]
     for name, values in reference.history.items():
         np.testing.assert_allclose(compiled.history[name], values, rtol=2e-3)
 

@@ -22,7 +22,7 @@ from pinnsweep.problems.formulation import Formulation
 from pinnsweep.settings import Run
 
 EXECUTORS = [("torch", "float64", 1e-10), ("numba", "float64", 1e-10), ("numba", "float32", 2e-4)]
-EXECUTORS += [("ptx", "float32", 2e-4)] + [("triton", "float32", 2e-4)] * bool(importlib.util.find_spec("triton"))
+EXECUTORS += [("triton", "float32", 2e-4)] * bool(importlib.util.find_spec("triton"))
 
 
 def set_up(problem, **settings):

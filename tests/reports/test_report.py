@@ -2,7 +2,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from browser import browser_page
+from browser import assert_fits, browser_page
 from helpers import TINY, biot_sweep, program, run_inline
 from synthetic import run_synthetic
 
@@ -28,12 +28,12 @@ def test_the_page_stands_alone_in_a_browser_and_names_stay_text(reported, tmp_pa
     with browser_page() as (page, outside):
         page.goto((tmp_path / "alone.html").as_uri())
         widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
-        assert len(widths) == 8 and min(widths) > 1000
+        assert len(widths) > 16 and min(widths) > 600
         assert page.get_by_role("cell", name=HOSTILE, exact=True).count() > 0
         assert (
             f"{pinnsweep.table('tiny', store=reported).l2_mean[0]:.4g}" in page.locator("tbody tr").first.inner_text()
         )
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert_fits(page)
     assert outside == []
 
 

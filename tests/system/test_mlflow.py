@@ -114,7 +114,7 @@ def test_names_that_mlflow_refuses_are_spelt_out(tmp_path):
     run_inline({"name": "dot", "problem": problem, "settings": TINY | {"finish": "none"}}, tmp_path)
     assert catch_up(tmp_path, "dot")[0] is None
     (run,) = mlflow_runs(tmp_path, "dot")[1]
-    assert (run.data.params["const.Q_u0307"], "loss_Q_u0307_balance" in run.data.metrics) == ("1.0", True)
+    assert (run.data.params["const.Q_u0307"], "loss_Q_u0307_balance" in run.data.metrics) == ("1", True)
 
 
 def test_a_summary_is_current_or_absent(project):

@@ -53,12 +53,13 @@ def test_the_ui_shows_runs_and_curves_and_stays_on_loopback(quickstart, tracing)
     log = quickstart.folder / "ui-trace"
     with served_ui(quickstart.store, tracing.prefix(log)) as link, browser_page() as (page, outside):
         page.goto(link)
-        page.get_by_text("67 matching runs").wait_for()
+        page.get_by_text("66 matching runs").wait_for()
+        best, top = pinnsweep.table("quickstart", "runs", store=quickstart.store).iloc[0], ".ag-row[row-index='0'] a"
+        assert page.locator(top).first.text_content().startswith(f"{best.w_u:g} {best.w_p:g} {best.b_u:g} #{best.seed}")
+        page.goto(f"{page.url}&compareRunsMode=CHART")
         page.get_by_placeholder("Search metric charts").fill("loss")
         page.get_by_text("loss", exact=True).first.scroll_into_view_if_needed()
-        page.locator(".js-plotly-plot .scatterlayer .trace").nth(19).wait_for(state="attached")
-        best = pinnsweep.table("quickstart", "runs", store=quickstart.store).iloc[0]
-        assert f"w_u={best.w_u:g} w_p={best.w_p:g}" in page.locator(".ag-row[row-index='0'] a").first.text_content()
+        page.locator(".js-plotly-plot .scatterlayer .trace").nth(9).wait_for(state="attached")
     assert outside == []
     assert tracing.addresses(log) <= LOOPBACK
 
@@ -103,7 +104,11 @@ def test_the_summary_run_holds_the_report_and_follows_a_copied_store(quickstart,
     assert cli("run", "quickstart", cwd=tmp_path).returncode == 0
     client, (summary,) = mlflow_runs(tmp_path / "mlruns", "quickstart", summary=True)
     assert summary.info.artifact_uri.startswith(tmp_path.as_uri())
-    assert summary.data.metrics["best_l2"] == pinnsweep.table("quickstart", store=quickstart.store).l2_mean[0]
+    assert summary.data.metrics == summary.data.params == {}  # or it would match filters, and get charts
+    assert (
+        f"{pinnsweep.table('quickstart', store=quickstart.store).l2_mean[0]:.4g}"
+        in summary.data.tags["mlflow.note.content"]
+    )
     folder = Path(client.download_artifacts(summary.info.run_id, ""))
     assert all((folder / name).exists() for name in ("report.html", "tables/best.csv", "figures/fields.png"))
     assert pinnsweep.load_model(folder / "best_model.npz")(z=0, t=1)["u"] == pytest.approx(0.0797, abs=2e-3)

@@ -63,6 +63,12 @@ class NumbaExecutor(Executor):
         self._gradient = aligned_zeros(self._state.shape[2:], vectors.dtype)
         self._lay_out_integrals()
 
+    def prove(self) -> None:
+        """It only has the training loop compiled, or loaded."""
+        if self._names:
+            tables = self._plans, self._draws, np.zeros(0, np.int64), self._addresses
+            kernels.train(*tables, 0, (0, 0, 0), 0, self._pooling)
+
     def _lay_out_integrals(self) -> None:
         self._pooling = *pooling_tables(self, self._tiled, len(self._state)), self._vectors.dtype == np.float32
 

@@ -14,6 +14,15 @@ def two_to(n: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def power(base: tl.tensor, exponent: tl.tensor) -> tl.tensor:
+    """As C's pow, which the interpreter lacks: a negative base needs a whole exponent."""
+    magnitude = tl.exp(exponent * tl.log(tl.abs(base)))
+    odd = exponent - 2 * tl.floor(0.5 * exponent)
+    sign = tl.where(odd == 0, 1.0, tl.where(odd == 1, -1.0, float("nan")))
+    return tl.where(exponent == 0, 1.0, tl.where(base < 0, sign * magnitude, magnitude))
+
+
+@triton.jit
 def _keep(stash: tl.tensor, tile: tl.tuple, shape: tl.constexpr) -> None:
     feature, point = tl.arange(0, shape.padded)[:, None], tl.arange(0, shape.tile)[None, :]
     for s in tl.static_range(shape.streams):

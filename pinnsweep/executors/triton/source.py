@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 
 from pinnsweep.executors.triton import kernels
-from pinnsweep.symbolic.elementary import for_gpu
+from pinnsweep.symbolic.elementary import vectorisable
 from pinnsweep.symbolic.program import Program
 
 _TEMPLATES = {
@@ -24,8 +24,9 @@ _TEMPLATES = {
     "le": "tl.where({} <= {}, 1.0, 0.0)",
     "eq": "tl.where({} == {}, 1.0, 0.0)",
     "where": "tl.where({} != 0, {}, {})",
+    "pow": "power({}, {})",
     "two_to": "two_to({})",
-    **{name: f"tl.{name}({{}})" for name in ("abs", "sqrt", "exp", "log", "floor")},
+    **{name: f"tl.{name}({{}})" for name in ("abs", "sqrt", "exp", "log", "erf", "floor")},
 }
 
 
@@ -43,7 +44,7 @@ def triton_function(program: Program, parameters: str, like: str, read: Callable
         literal = repr(value) if math.isfinite(value) else f"float('{value}')"
         return assign(f"tl.full(zero.shape, {literal}, tl.float32)")
 
-    results = for_gpu(program).run(
+    results = vectorisable(program, np.dtype(np.float32)).run(
         lambda name: assign(f"tl.broadcast_to({read(name)}, zero.shape)"),
         number,
         lambda op: lambda *args: assign(_TEMPLATES[op].format(*args)),
@@ -57,6 +58,6 @@ def _jit(parameters: str, body: str) -> Any:
     name = "generated_" + hashlib.sha256((parameters + body).encode()).hexdigest()[:16]
     source, filename = f"def {name}({parameters}):\n{body}", f"<{name}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    scope = {"__name__": __name__, "tl": tl, "two_to": kernels.two_to}
+    scope = {"__name__": __name__, "tl": tl, "power": kernels.power, "two_to": kernels.two_to}
     exec(compile(source, filename, "exec"), scope)
     return triton.jit(scope[name])

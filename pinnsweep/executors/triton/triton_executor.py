@@ -1,181 +1,147 @@
-"""The Triton executor."""
+"""The Triton executor. It trains only once it has proved itself on the card."""
 
+import contextlib
 import functools
-import inspect
-import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
-import triton
-import triton.language as tl
 
-from pinnsweep.executors.base import Unsupported
+from pinnsweep.executors import devices
+from pinnsweep.executors.base import KernelCrash, State, Unsupported, UpdateRule, first_line
 from pinnsweep.executors.batch import Batch
-from pinnsweep.executors.launching import Launcher, LaunchingExecutor
-from pinnsweep.executors.layout import Layout, aligned
-from pinnsweep.executors.triton import kernels
-from pinnsweep.executors.triton.source import triton_function
+from pinnsweep.executors.checking import disagreement
+from pinnsweep.executors.tensors import TensorExecutor
+from pinnsweep.executors.triton.launcher import SMALLEST_BLOCK, Launcher
+from pinnsweep.executors.triton.layout import Layout
+from pinnsweep.executors.verdicts import Verdict
+from pinnsweep.models.base import Network
 from pinnsweep.models.mlp import Mlp
-from pinnsweep.models.streams import Rules
-from pinnsweep.symbolic.program import Program
-
-_SMALLEST_BLOCK = 16  # what tl.dot accepts
-_WIDEST = 128  # a wider layer's weight gradient does not fit in registers
-_NUMBERS_PER_TILE = 128 * 16 * 8  # nor do more numbers than this in all of a tile's streams
-_PROGRAMS = 2048  # enough to fill the largest device several times over
 
 
-@dataclass(frozen=True)
-class Shape:
-    """All that the kernel knows at compile time. The depth is not among it."""
-
-    inputs: int
-    padded_inputs: int
-    outputs: int
-    width: int
-    padded: int  # the width of a block
-    stride: int  # of a row of weights
-    unknowns: int
-    streams: int
-    slopes: int  # the first derivatives, which follow the value
-    axes: int  # their coordinates, as digits in base 16
-    sides: int
-    tile: int
-    kept: int  # numbers kept per layer
-    columns: int
-    scalars: int
-    residuals: int
-    keeps_inputs: bool
-    fourier: bool  # whether the first layer has a rule of its own
-    training: bool
-    precision: str
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():  # Triton wants its loop bounds and block sizes marked
-            object.__setattr__(self, name, tl.constexpr(value))
+def _mapped(change: Callable[[np.ndarray], np.ndarray], state: State) -> State:
+    return State(change(state.weights), {name: change(array) for name, array in state.named.items()})
 
 
-@functools.cache
-def _rule_functions(rules: Rules) -> tuple[Any, Any]:
-    def read(name: tuple[str, int]) -> str:
-        return "{}[{}]".format(*name)
-
-    return (
-        triton_function(rules.forward, "z", "z[0]", read),
-        triton_function(rules.backward, "kept, cotangent", "kept[0]", read),
-    )
-
-
-@functools.cache
-def _residual_function(program: Program, outputs: int, streams: int) -> Any:
-    def read(name: tuple[Any, ...]) -> str:
-        kind, index, *rest = name
-        if kind == "output":
-            return f"outputs[{(index * outputs + rest[0]) * streams + rest[1]}]"
-        return f"tl.load(columns + {index} * stride)" if kind == "column" else f"tl.load({kind}s + {index})"
-
-    return triton_function(program, "outputs, columns, stride, scalars, unknowns", "outputs[0]", read)
-
-
-def by_rows(rows: int, columns: int) -> tuple[np.ndarray, int]:
-    """A layer is its matrix, with each row padded, and then its biases."""
-    stride, (row, column) = aligned(columns), np.indices((rows, columns))
-    return np.column_stack([stride * row + column, stride * rows + np.arange(rows)]), stride * rows + aligned(rows)
-
-
-class TritonLauncher(Launcher):
-    def __init__(self, network: Mlp, layout: Layout, batch: Batch, device: str, precision: str) -> None:
-        self._precision, self._padded = precision, max(_SMALLEST_BLOCK, triton.next_power_of_2(network.width))
-        numbers_per_point = self._padded * len(batch.streams)
-        if network.periods:
-            raise Unsupported("the kernel knows only plain inputs")
-        if self._padded > _WIDEST or numbers_per_point * _SMALLEST_BLOCK > _NUMBERS_PER_TILE:
-            raise Unsupported("a tile does not fit in registers")
-        self._tile = _SMALLEST_BLOCK * (4 if numbers_per_point <= 64 else 2 if numbers_per_point <= 128 else 1)
-        super().__init__(network, layout, batch, device, self._tile)
-        self.warps = 8 if self._padded > 64 or numbers_per_point > 384 else 4
-        self._grid = (runs := len(batch.draw), min(self._tiles, math.ceil(_PROGRAMS / runs)))
-        self._kept = len(batch.streams) * network.width * self._tile
-
-    @functools.cached_property
-    def _stash(self) -> torch.Tensor:
-        return self.tables["columns"].new_empty(*self._grid, len(self._batch.regions), self._network.layers, self._kept)
-
-    def _arguments(self, weights: Any, result: Any, stash: Any, training: bool) -> tuple[Any, ...]:
-        network, batch, traced = self._network, self._batch, self._traced
-        axes = [stream.index(1) for stream in batch.streams if sum(stream) == 1]
-        shape = Shape(
-            inputs=network.inputs,
-            padded_inputs=aligned(network.inputs),
-            outputs=network.outputs,
-            width=network.width,
-            padded=self._padded,
-            stride=aligned(network.width),
-            unknowns=network.unknowns,
-            streams=len(batch.streams),
-            slopes=len(axes),
-            axes=sum(axis * 16**digit for digit, axis in enumerate(axes)),
-            sides=len(batch.regions),
-            tile=self._tile,
-            kept=self._kept,
-            columns=self.tables["columns"].shape[1],
-            scalars=self.tables["scalars"].shape[1],
-            residuals=batch.components,
-            keeps_inputs=self._rules.keeps_inputs,
-            fourier=self._first_rules is not self._rules,
-            training=training,
-            precision=self._precision,
-        )
-        function = _residual_function(
-            traced.cotangents if training else traced.residuals, network.outputs, len(batch.streams)
-        )
-        sizes = (network.layers, self._tiles, self._layout.size, result.stride(0))
-        return (
-            weights,
-            result,
-            *(self.tables[name] for name in ("columns", "scalars", "draw", "offsets")),
-            stash,
-            *sizes,
-            *_rule_functions(self._rules),
-            *_rule_functions(self._first_rules),
-            function,
-            shape,
-        )
-
-    def identity(self) -> object:
-        like = self.tables["columns"]
-        compiled = [each for training in (False, True) for each in self._arguments(like, like, like, training)[-6:]]
-        return triton.__version__, inspect.getsource(kernels), [getattr(each, "__name__", each) for each in compiled]
-
-    def compile(self, weights: torch.Tensor, training: bool) -> Any:
-        arguments = self._arguments(weights, weights, weights, training)
-        return kernels.visit_tiles.warmup(*arguments, grid=self._grid, num_warps=self.warps, num_stages=1)
-
-    def score(self, weights: torch.Tensor, residuals: torch.Tensor) -> None:
-        self._launch(weights, residuals, residuals, False)
-
-    def train(self, weights: torch.Tensor, slices: torch.Tensor) -> None:
-        self._launch(weights, slices, self._stash, True)
-
-    def _launch(self, weights: torch.Tensor, result: torch.Tensor, stash: torch.Tensor, training: bool) -> None:
-        arguments = self._arguments(weights, result, stash, training)
-        kernels.visit_tiles[self._grid](*arguments, num_warps=self.warps, num_stages=1)
-
-
-class TritonExecutor(LaunchingExecutor):
+class TritonExecutor(TensorExecutor):
     name = "triton"
-    arranged = staticmethod(by_rows)
 
-    def _launcher(self, network: Mlp, batch: Batch, device: str) -> Launcher:
-        return TritonLauncher(network, self._layout, batch, device, self._precision(network, device))
+    def __init__(
+        self, network: Network, batches: Sequence[Batch], trained: int, state: State, device: str = "cuda"
+    ) -> None:
+        if not isinstance(network, Mlp) or state.weights.dtype != np.float32:
+            raise Unsupported("the kernel knows only the MLP, in float32")
+        super().__init__(network, batches, trained, state, device)
+        self._layout = Layout(network)
+        self._hold(_mapped(self._layout.spread, state), device)
+        self._launchers = [
+            Launcher(network, self._layout, batch, device, self._precision(network, device)) for batch in batches
+        ]
+        self._trained = self._launchers[:trained]
 
     def _precision(self, network: Mlp, device: str) -> str:
         """Six bfloat16 products on the tensor cores keep all 24 bits of float32, and its range."""
         if not self.weights.is_cuda or torch.cuda.get_device_capability(device) < (8, 0):
             return "ieee"
-        return "tf32" if network.tf32 else "bf16x6" if network.width > _SMALLEST_BLOCK else "ieee"
+        return "tf32" if network.tf32 else "bf16x6" if network.width > SMALLEST_BLOCK else "ieee"
+
+    def prove(self) -> None:
+        if fault := self._verdict.fault:
+            raise Unsupported(fault)
+        try:
+            if self._verdict.has_passed:
+                self._load_kernels()
+                return
+            error, wrong = disagreement(self)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as failure:
+            if self.weights.is_cuda and not devices.is_sound():
+                raise self._crash(failure) from failure
+            raise Unsupported(f"it cannot be launched ({first_line(failure)})") from failure
+        self._verdict.record(fault := f"its {wrong} are wrong on this card, by {error:.0e}" if wrong else "")
+        if fault:
+            raise Unsupported(fault)
+
+    @functools.cached_property
+    def _verdict(self) -> Verdict:
+        kernels = (
+            self.name,
+            devices.card(str(self.weights.device)),
+            torch.__version__,
+            [each.identity() for each in self._launchers],
+        )
+        return Verdict(kernels, (self._layout.size, len(self.weights), [batch.points for batch in self.batches]))
+
+    def _load_kernels(self) -> None:
+        """Only trying tells whether a compiler is still there."""
+        for batch in range(len(self.batches)):
+            self._residuals(batch).sum().item()
+        if self.trained:
+            self._gradient().sum().item()
+
+    def _crash(self, error: Exception) -> KernelCrash:
+        self._verdict.record(fault := f"it crashed on this card ({first_line(error)})")
+        return KernelCrash(f"the {self.name} executor is set aside, as {fault}")
+
+    @contextlib.contextmanager
+    def _watched(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            raise self._crash(error) from error
+
+    def advance(self, rule: UpdateRule, coefficients: np.ndarray, active: np.ndarray) -> None:
+        with self._watched():
+            super().advance(rule, coefficients, active)
+
+    def _norms(self, batch: int) -> tuple[np.ndarray, np.ndarray]:
+        with self._watched():
+            return super()._norms(batch)
+
+    def gradient(self) -> np.ndarray:
+        return super().gradient()[:, self._layout.positions]
+
+    def load(self, weights: np.ndarray) -> None:
+        super().load(self._layout.spread(weights))
+
+    def state(self) -> State:
+        return _mapped(lambda padded: padded[:, self._layout.positions], super().state())
+
+    def _update(self, index: int, has_new_points: bool, has_new_scalars: bool) -> None:
+        self._launchers[index].take(self.batches[index], has_new_points, has_new_scalars)
+
+    def _moves(self) -> int:
+        return sum(launcher.tables.moves for launcher in self._trained)
+
+    def _residuals(self, batch: int) -> torch.Tensor:
+        launcher, source = self._launchers[batch], self.batches[batch]
+        result = self.weights.new_empty(len(self.weights), source.components, launcher.padded_points)
+        launcher.score(self.weights, result)
+        return result[..., : source.points]
+
+    def _gradient(self) -> torch.Tensor:
+        for index, seeds in self._seeds():
+            self._launchers[index].seed(seeds)
+        gradient = torch.zeros_like(self.weights)
+        self._side_by_side([functools.partial(each.train, self.weights, gradient) for each in self._trained])
+        return gradient
+
+    def _side_by_side(self, launches: Sequence[Callable[[], None]]) -> None:
+        """In a graph, each is a branch of its own: a small pack's batches fill the GPU only together."""
+        if not (self.weights.is_cuda and torch.cuda.is_current_stream_capturing()):
+            for launch in launches:
+                launch()
+            return
+        main, branches = torch.cuda.current_stream(), [torch.cuda.Stream() for _ in launches]
+        for branch, launch in zip(branches, launches):
+            branch.wait_stream(main)
+            with torch.cuda.stream(branch):
+                launch()
+        for branch in branches:
+            main.wait_stream(branch)
 
 
 class PlainTritonExecutor(TritonExecutor):
