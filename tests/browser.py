@@ -37,8 +37,10 @@ def browser_page(width=1500, height=900):
 def assert_fits(page):
     """On a phone, on a laptop and on paper: nothing sticks out, scrolls or shrinks below legibility."""
     check = """() => [...document.querySelectorAll('body *')].filter(each =>
-        each.getBoundingClientRect().right > innerWidth || getComputedStyle(each).overflow != (each.tagName == 'IMG' ? 'clip' : 'visible')
-        || (each.tagName == 'IMG' && each.width < 0.55 * each.getAttribute('width'))).map(each => each.outerHTML.slice(0, 80))"""
+        each.getBoundingClientRect().right > innerWidth
+        || ['auto', 'scroll', 'hidden'].includes(getComputedStyle(each).overflow)
+        || (each.tagName == 'IMG' && each.width < 0.55 * each.getAttribute('width'))
+    ).map(each => each.outerHTML.slice(0, 80))"""
     for width, media in ((420, "screen"), (1280, "screen"), (720, "print")):
         page.set_viewport_size({"width": width, "height": 900})
         page.emulate_media(media=media)

@@ -53,9 +53,9 @@ def load_problem(source: str | Problem, folder: Path) -> LoadedProblem:
         return _load_file((folder / Path(filename).expanduser()).resolve(), variable)
     if source not in BUNDLED:
         raise InputError(f"{unknown_name('problem', source, BUNDLED)}, or file.py:variable")
-    home, variable, description = BUNDLED[source]
+    home, variable, _ = BUNDLED[source]
     module = importlib.import_module(f"pinnsweep.problems.bundled.{home}")
-    return LoadedProblem(getattr(module, variable), source, (Path(str(module.__file__)),), description)
+    return LoadedProblem(getattr(module, variable), source, (Path(str(module.__file__)),), _summary(module.__doc__))
 
 
 def run_file(path: Path) -> tuple[dict[str, Any], list[Path]]:
@@ -80,9 +80,11 @@ def _load_file(path: Path, variable: str) -> LoadedProblem:
     variable = variable or next(iter(problems))
     if variable not in problems:
         raise unknown_name(f"problem in {path.name}:", variable, problems)
-    return LoadedProblem(
-        problems[variable], variable, tuple(files), str(names.get("__doc__") or "").strip().partition("\n\n")[0]
-    )
+    return LoadedProblem(problems[variable], variable, tuple(files), _summary(names.get("__doc__")))
+
+
+def _summary(docstring: object) -> str:
+    return str(docstring or "").strip().partition("\n\n")[0]
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -84,8 +85,14 @@ def fields(selection: Selection, best: ConfigScore) -> Iterator[Plot]:
     section = whole.where(axes, middle_of(domain, axes))
     maps = [name for name, each in outline.functions.items() if len(each.ranges) > 1]
     names = [name for name in model.quantities if name in (*outline.fields, *maps, *exact)]
-    figure, grid = panels(len(names), 1 + bool(exact) * len(axes), 3.1 if exact else 4.5, 2.5)
-    for row, (name, values) in zip(grid, section.values(model, names).items()):
+    across = 1 + len(axes) if exact else min(3, len(names))
+    figure, grid = panels(
+        len(names) if exact else math.ceil(len(names) / across), across, 3.1 if across > 1 else 4.5, 2.5
+    )
+    rows = grid if exact else grid.reshape(-1, 1)  # a panel or a few for each quantity
+    for (unused,) in rows[len(names) :]:
+        unused.remove()
+    for row, (name, values) in zip(rows, section.values(model, names).items()):
         (_lines if len(axes) == 1 else _maps)(row, section, name, values, _natural_size(model, name))
     held, against = (
         f" at {describe(section.held)}" * bool(section.held),
@@ -175,7 +182,7 @@ def _lines(row: Any, line: _Section, field: str, values: np.ndarray, size: float
             panel.remove()
         else:
             panel.plot(x, abs(values - exact), color="C3")
-            panel.set(xlabel=name, ylabel=f"absolute error of {field}")
+            panel.set(xlabel=name, ylabel=f"absolute error of {field}", ylim=(0, None))
 
 
 def _maps(row: Any, section: _Section, field: str, values: np.ndarray, size: float) -> None:

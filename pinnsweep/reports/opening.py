@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
+from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.solid import Solid
 from pinnsweep.problems.spelling import NORMAL
 from pinnsweep.reports import mathml
@@ -33,7 +34,9 @@ def in_words(selection: Selection) -> Iterator[Markup]:
     ]:
         yield Markup("The domain is <code>{}</code>.").format(_shortened("; ".join(shapes)))
     elif any(domain.regions):
-        yield Markup("Its regions are {}.").format(_shortened(", ".join(domain.regions)))
+        yield Markup("Its regions are {}.").format(
+            _shortened(", ".join(_region(domain, name) for name in domain.regions))
+        )
     if sought := [*outline.unknowns, *outline.functions]:
         data = {"measured": ", from measurements", "synthetic": ", from synthetic measurements"}
         yield Markup("Find also {}{}.").format(_listed(map(_symbol, sought)), data.get(sweep.observations or "", ""))
@@ -123,6 +126,11 @@ def quoted(selection: Selection, estimated: pd.DataFrame) -> Iterator[Markup]:
                 yield Markup("{}{} = {} ({})").format(
                     describe(case) + ": " * bool(case), _symbol(row["unknown"]), value, spread
                 )
+
+
+def _region(domain: Domain, name: str) -> str:
+    narrowed = ((axis, own) for (axis, whole), own in zip(domain.items(), domain.regions[name].bounds) if own != whole)
+    return f"{name} ({', '.join(f'{axis} from {low:g} to {high:g}' for axis, (low, high) in narrowed)})"
 
 
 def _symbol(name: str) -> Markup:

@@ -1,5 +1,7 @@
 """Writes a report: one self-contained page, with its figures and tables as files beside it."""
 
+import base64
+import hashlib
 import itertools
 import re
 from collections import Counter
@@ -18,7 +20,12 @@ from pinnsweep.reports.selection import Selection
 from pinnsweep.reports.verdicts import is_solved, verdict, winning_settings
 from pinnsweep.store.ledger import MOST_CASES_SHOWN
 
-_BEST_ROWS = 30
+_BEST_ROWS, _PAGE_WIDTH = 30, 1190
+# MLflow shows the page in a sandbox, where a link within it leads nowhere.
+_SCRIPT = """for (const link of document.querySelectorAll("nav a")) link.onclick = () => {
+  document.querySelector(link.getAttribute("href")).scrollIntoView();
+  return false;
+};"""
 _OURS = re.compile(
     r"(best|runs|improvement|estimates|thresholds)\.(csv|tex)"
     r"|(fit|fields|slices|profile|functions|curves|estimates|progress|importance|landscape-\w+)(-\d+)?\.(png|pdf)"
@@ -89,12 +96,14 @@ def _page(selection: Selection, found: Mapping[str, pd.DataFrame], figures: obje
             if name not in selection.varied
         },
         cell=for_reading,
-        size_of=_size_of,
+        least_width=_least_width,
+        script=_SCRIPT,
+        script_digest=base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),
     )
 
 
-def _size_of(table: pd.DataFrame) -> str:
-    """By the characters across it. Long texts wrap."""
+def _least_width(table: pd.DataFrame) -> int:
+    """Of a window that holds it, in pixels. Long texts wrap."""
     texts = ([str(name), *map(for_reading, column)] for name, column in table.items())
-    across = sum(3 + min(20, max(map(len, each))) for each in texts)
-    return next((size for size, most in (("small", 46), ("medium", 84), ("wide", 140)) if across <= most), "huge")
+    width = 40 + sum(20 + 9 * min(20, max(map(len, each))) for each in texts)
+    return width if width <= _PAGE_WIDTH else 10**6

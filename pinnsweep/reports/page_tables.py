@@ -42,11 +42,14 @@ def _shown(
     total, table = total or len(table), table.head(_MOST_ROWS).dropna(axis="columns", how="all")
     same = {name: table[name].iloc[0] for name in optional if name in table and table[name].nunique(dropna=False) == 1}
     caption += f" In every row: {describe(same)}." if same else ""
-    caption += f" {len(table)} of {total:,} rows are shown; all are in tables/{file}.csv." if len(table) < total else ""
+    caption += (
+        f" Of {total:,} rows, {len(table)} are shown; all are in tables/{file}.csv." if len(table) < total else ""
+    )
     return Shown(title, caption, table.drop(columns=list(same)))
 
 
 def _best(selection: Selection, table: pd.DataFrame) -> Shown:
+    table = table.drop(columns=[] if selection.sweep.ranks_by_estimate else ERROR_ESTIMATE, errors="ignore")
     ranks = [rank for case in selection.cases for rank in range(1, 1 + len(case))]
     results = [name for name in table if name.endswith(("_mean", "_std")) or name == ERROR_ESTIMATE]
     table = table[[*results, *(name for name in table if name not in results)]].copy()

@@ -40,6 +40,10 @@ class _Axis:
         ticks = [level if isinstance(level, str) else f"{level:.3g}" for level in levels]
         return cls(name, {level: index for index, level in enumerate(levels)}, ticks)
 
+    @property
+    def has_words(self) -> bool:
+        return any(isinstance(level, str) for level in self.positions)
+
     def binned(self, values: Sequence[Any], bins: int) -> np.ndarray:
         positions = np.array([self.positions[value] for value in values], float)
         if len(self.positions) <= _MOST_LEVELS:
@@ -101,7 +105,7 @@ def landscape(selection: Selection, results: list[Result], metric: str) -> Plot 
         grid = half.subplots(side, side, sharex="col", sharey="row", squeeze=False)
         for (across, up), cells in maps.items():
             axes = grid[names.index(up) - 1, names.index(across)]
-            image = _contours(axes, cells.unstack(0), levels)
+            image = _contours(axes, cells.unstack(0), levels, any(axes_of[name].has_words for name in (across, up)))
             if (extreme == "max") == (metric == selection.objective and selection.sweep.sign < 0):
                 spots = ([axes_of[name].positions[config[name]] for config in marked] for name in (across, up))
                 axes.plot(*spots, "x", color="red", markersize=5, clip_on=False)
@@ -110,17 +114,17 @@ def landscape(selection: Selection, results: list[Result], metric: str) -> Plot 
             axes.label_outer()
         for index in zip(*np.triu_indices(side, 1)):
             grid[index].set_visible(False)
-        half.colorbar(image, ax=grid, label=label, aspect=12 * side**0.7)
-        half.suptitle(f"{extreme}imum over the other settings and the seeds", fontsize=9)
+        half.colorbar(image, ax=grid, aspect=12 * side**0.7)
+        half.suptitle(f"{extreme}imum of {label} over all else", fontsize=9)
     caption = f"The lowest and highest {metric} among the finished runs for each pair of settings. "
     return Plot(
         f"landscape-{metric}", title, caption + f"Crosses mark the best {len(marked)} of these configs.", figure
     )
 
 
-def _contours(axes: Any, cells: pd.DataFrame, levels: Sequence[float]) -> Any:
-    """Contours would hide the cells beside a gap, so a map with gaps is drawn cell by cell."""
-    if min(cells.shape) > 1 and cells.notna().all(axis=None):
+def _contours(axes: Any, cells: pd.DataFrame, levels: Sequence[float], has_words: bool) -> Any:
+    """Contours would hide the cells beside a gap, and invent values between words. Such maps are drawn cell by cell."""
+    if not has_words and min(cells.shape) > 1 and cells.notna().all(axis=None):
         return axes.contourf(cells.columns, cells.index, cells, levels)
     return axes.pcolormesh(cells.columns, cells.index, cells, shading="nearest", vmin=levels[0], vmax=levels[-1])
 

@@ -105,13 +105,16 @@ class Attempts:
         found = Findings(self._formulation, config, estimate, scaling, self._tolerance)
         found = dataclasses.replace(found, config=self._changed(config, groundwork(found)))
         for boldness, (name, remedy) in itertools.product(range(1, 1 + _MOST_BOLDNESS), remedies(found).items()):
-            if boldness > min(self._failures[name], _MOST_BOLDNESS - 1) and (changes := remedy(found, boldness)):
+            changes = remedy(found, boldness) if boldness > min(self._failures[name], _MOST_BOLDNESS - 1) else {}
+            if changes and self._is_free(next(iter(changes)), config):
                 yield Attempt(name, self._changed(found.config, changes))
 
-    def _changed(self, config: Config, changes: Config) -> Config:
+    def _is_free(self, name: str, config: Config) -> bool:
         catalog = self._formulation.catalog
-        free = {name: value for name, value in changes.items() if name in catalog and name not in self._fixed}
-        return {**config, **{name: value for name, value in free.items() if catalog.is_read(name, config["network"])}}
+        return name in catalog and name not in self._fixed and catalog.is_read(name, config["network"])
+
+    def _changed(self, config: Config, changes: Config) -> Config:
+        return {**config, **{name: value for name, value in changes.items() if self._is_free(name, config)}}
 
     def _fits(self, config: Config) -> bool:
         try:

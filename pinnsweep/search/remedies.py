@@ -101,8 +101,8 @@ def _windows(found: Findings, boldness: int) -> Changes:
     defaults, across = found.formulation.catalog.defaults(), len(found.formulation.outline.domain) - 1
     share = 0.6 * max(1, across) * 1.5 ** (boldness - 1)
     return {
-        **{name: round(defaults[name] * share) for name in found.points(1)},
         **{"windows": AUTO, "window_error": _rounded(found.tolerance / 5**boldness), "width": 12 + 4 * boldness},
+        **{name: round(defaults[name] * share) for name in found.points(1)},
         **{"epochs": 0, "finish": "gauss-newton", "finish_steps": 30, "resample": AUTO},
     }
 
@@ -150,7 +150,8 @@ def _causality(found: Findings, boldness: int) -> Changes:
     return {"causal": 10.0 ** (1 + boldness), "epochs": 10 * _FEWEST_EPOCHS * boldness}
 
 
-Remedy = Callable[[Findings, int], Changes]  # the second is 1 at first, and grows each time that it has not helped
+# The number is 1 at first, and grows each time that it has not helped. The first change is the point of the remedy.
+Remedy = Callable[[Findings, int], Changes]
 
 _REMEDIES: dict[str, Remedy] = {
     "sines": _sines,

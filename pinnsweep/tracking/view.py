@@ -40,6 +40,7 @@ def save_view(experiment: Experiment, plan: Plan) -> None:
         "orderByKey": columns[0],
         "orderByAsc": sweep.sign > 0,
         "selectedColumns": [*list(dict.fromkeys(columns))[:_MOST_COLUMNS], "tags.`stage`"],
+        "columnWidths": dict.fromkeys(columns[: len(metrics)][:_MOST_COLUMNS], 190),  # or an exponent is cut off
     }
     experiment.tracker.tag_experiment(experiment.id, f"mlflow.sharedViewState.{_key(sweep.name)}", json.dumps(view))
 

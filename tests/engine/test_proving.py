@@ -88,7 +88,8 @@ def test_a_fault_is_remembered_for_that_card_and_driver_alone(monkeypatch):
 
 def test_each_safer_kernel_is_tried_before_torch(monkeypatch):
     triton = executor_class("triton")
-    monkeypatch.setattr(triton, "gradient", lambda self: super(triton, self).gradient() * (self.name != "triton"))
+    gradient = triton.gradient
+    monkeypatch.setattr(triton, "gradient", lambda self: gradient(self) * (self.name != "triton"))
     assert chosen(points=10)[0].name == "triton-plain"
 
 

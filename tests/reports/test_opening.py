@@ -29,7 +29,7 @@ def as_text(markup):
         (lambda u, u_t, u_x, u_xx, nu: u_t + u * u_x - nu * u_xx, "u{t}+uu{x}=\N{GREEK SMALL LETTER NU}u{xx}"),
         (lambda u, x: u + (2 * np.pi * x).sin(), "u+sin(2πx)=0"),
         (lambda u, x: -(u - x) * -2 + u**3 * -1e-7, "2(u-x)-10-7{u}{3}=0"),
-        (lambda u, x, t: (u - (x - t) - -(x + t)) / (1 + u), "(u-(x-t)+x+t)/(1+u)=0"),
+        (lambda u, x, t: (u - (x - t) - -(x + t)) / (1 + u), "frac{u-(x-t)+x+t}{1+u}=0"),
         (lambda u, q_x, x: -(u + x) + q_x / 2, "-(u+x)+frac{q{x}}{2}=0"),
         (lambda u, x: (u * x) ** 1.5 - abs(u), "(u{x)}{1.5}=|u|"),
     ],
@@ -104,7 +104,7 @@ def test_a_long_table_keeps_its_baseline_and_says_what_it_leaves_out(tmp_path):
     )
     run_inline(biot_sweep(*stages), tmp_path)
     page = pinnsweep.report("tiny", tmp_path / "out", store=tmp_path).read_text()
-    assert "11 of 15 rows are shown" in page and ">vanilla</td>" in page and ">15</td>" in page
+    assert "Of 15 rows, 11 are shown" in page and ">vanilla</td>" in page and ">15</td>" in page
 
 
 def test_a_polished_runs_curve_begins_with_its_parents_and_never_jumps_to_other_points(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from browser import browser_page, free_port, served_ui
 from faults import mlflow_server
 from helpers import TINY_BIOT
+from playwright.sync_api import expect
 
 import pinnsweep
 
@@ -32,6 +33,7 @@ def test_after_a_rerun_the_link_shows_the_tables_runs_and_the_report_works_insid
         best = pinnsweep.table("s", "runs", store=tmp_path / "mlruns").iloc[0]
         cell = page.locator(".ag-row[row-index='0'] [col-id*='l2']")
         assert float(cell.inner_text()) == pytest.approx(best.l2, rel=1e-3)
+        assert cell.bounding_box()["width"] > 150
         assert {"l2", "w_u", "width", "seed"} <= {
             each.strip() for each in page.locator(".ag-header-cell").all_inner_texts()
         }
@@ -43,16 +45,13 @@ def test_after_a_rerun_the_link_shows_the_tables_runs_and_the_report_works_insid
             ) as answer:
                 search.press("Enter")
             assert len(answer.value.json()["runs"]) == 4
-        page.goto(link)
-        open_summary(page)
+        with page.context.expect_page() as opened:
+            page.get_by_role("link", name="Summary: the report").click()
+        page = opened.value
         assert "workflowType=machine_learning" in page.url
         page.get_by_text("report.html").click()
         report = page.frame_locator("iframe.mlflow-html-iframe")
         report.get_by_role("link", name="Settings").click()
-        assert report.locator("body").evaluate("() => scrollY") > 100
+        expect(report.locator("#settings")).to_be_in_viewport()
         assert re.search("Find .* for", report.locator("#problem + p").inner_text(), re.DOTALL)
     assert outside == []
-
-
-def open_summary(page):
-    page.get_by_role("link", name="Summary: the report").click()
