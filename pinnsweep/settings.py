@@ -3,6 +3,7 @@
 import json
 import math
 import numbers
+import operator
 import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -70,8 +71,12 @@ class Argument(Setting):
             is_whole = isinstance(value, numbers.Integral) or (self.kind is int and float(value).is_integer())
             return parse_number(value, int if is_whole and self.kind is not float else float)
         try:  # spelt, so that it can be compared, hashed and shown
-            return json.dumps(json.loads(value) if isinstance(value, str) else value, allow_nan=False)
-        except (TypeError, ValueError):
+            return json.dumps(
+                json.loads(value) if isinstance(value, str) else value,
+                allow_nan=False,
+                default=operator.methodcaller("tolist"),
+            )
+        except (AttributeError, TypeError, ValueError):
             raise InputError(f"expected a number, a word, or a list of those, got {reprlib.repr(value)}") from None
 
 
@@ -324,9 +329,10 @@ class Catalog(Mapping[str, Setting]):
             for name, default in members[setting.name].items() if is_family else [("", None)]:
                 default = setting.default if default is None else default
                 self._settings[prefix + name] = replace(setting, name=prefix + name, default=default)
-        for name, default in arguments.items():
-            if type(default) in (int, float):
-                self._settings[ARGUMENT + name] = replace(self[ARGUMENT + name], kind=type(default))
+        for name in arguments:
+            kinds = {type(own.defaults[name]) for own in modules.values() if name in own.defaults}
+            if kinds in ({int}, {float}):
+                self._settings[ARGUMENT + name] = replace(self[ARGUMENT + name], kind=kinds.pop())
         self._settings["network"] = replace(self["network"], choices=tuple({**NETWORKS, **modules}))
         affine = {"w_": 1.0, "b_": 0.0}
         self._unscaled = {name: affine[name[:2]] for name in self._settings if name[:2] in affine and "." not in name}

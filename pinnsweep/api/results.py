@@ -60,7 +60,9 @@ def table(
     if misplaced := given.keys() - set(accepted):
         raise InputError(f"the table `{kind}` has no option `{min(misplaced)}`")
     selection = Selection(open_ledger(store, name), stage)
-    require_known("metric", metrics, selection.sweep.metrics)
+    require_known(
+        "metric", metrics, [*selection.sweep.metrics, *(selection.sweep.own_metrics if kind == "improvement" else ())]
+    )
     return build(selection, **given)
 
 

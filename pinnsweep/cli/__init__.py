@@ -25,4 +25,5 @@ def main() -> None:
         click.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
-        gc.freeze()  # or Python would search all its libraries' objects once more before it exits
+        if "triton" not in sys.modules:  # which would then list its own objects as leaks
+            gc.freeze()  # or Python would search all its libraries' objects once more before it exits

@@ -25,13 +25,15 @@ def improvement(selection: Selection, metrics: Sequence[str] | None = None) -> p
         | row
         for comparison in selection.comparisons()
         for variant in comparison.ensembles[1:]
-        for metric in metrics or selection.headline_metrics
-        for row in _improvements(comparison.ensembles[0], variant, metric)
+        for metric in metrics or selection.compared_metrics
+        for row in _improvements(
+            comparison.ensembles[0], variant, metric, selection.sweep.sign if metric == selection.objective else 1
+        )
     ]
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["stage", "variant", "baseline", "metric", "epoch"])
 
 
-def _improvements(baseline: Ensemble, variant: Ensemble, metric: str) -> Iterator[dict[str, Any]]:
+def _improvements(baseline: Ensemble, variant: Ensemble, metric: str, sign: int) -> Iterator[dict[str, Any]]:
     if not baseline.seeds or not variant.seeds:
         return
     shared = np.intersect1d(baseline.epochs, variant.epochs)
@@ -46,7 +48,9 @@ def _improvements(baseline: Ensemble, variant: Ensemble, metric: str) -> Iterato
         new_draws = old_draws
     for epochs in pairs:
         old, new = (e.metrics[metric][:, e.epochs.searchsorted(at)] for e, at in zip((baseline, variant), epochs))
-        gains = _gain(old[old_draws].mean(1), new[new_draws].mean(1))
+        if np.isnan([*old, *new]).all():  # one of the problem's own, before the end
+            continue
+        gains = sign * _gain(old[old_draws].mean(1), new[new_draws].mean(1))
         low, high = np.percentile(gains, [2.5, 97.5]) if min(len(old), len(new)) > 1 else (math.nan, math.nan)
         yield {
             "epoch": epochs[1],
@@ -54,7 +58,7 @@ def _improvements(baseline: Ensemble, variant: Ensemble, metric: str) -> Iterato
             "baseline_std": _deviation(old),
             "mean": new.mean(),
             "std": _deviation(new),
-            "improvement": _gain(old.mean(), new.mean()),
+            "improvement": sign * _gain(old.mean(), new.mean()),
             "ci_low": low,
             "ci_high": high,
             "std_improvement": _gain(_deviation(old), _deviation(new)),
@@ -66,7 +70,7 @@ def _improvements(baseline: Ensemble, variant: Ensemble, metric: str) -> Iterato
 
 def _gain(old: Any, new: Any) -> Any:
     with np.errstate(all="ignore"):
-        return 100 * (1 - np.divide(new, old))
+        return 100 * np.sign(old) * (1 - np.divide(new, old))
 
 
 def _deviation(values: np.ndarray) -> float:

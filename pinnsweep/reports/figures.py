@@ -49,7 +49,7 @@ def _plots(selection: Selection, estimated: pd.DataFrame | None) -> Iterator[Plo
             *(training_figures.curves(selection, each) for each in compared if each.case == case),
             *(
                 search_figures.landscape(selection, searched, each)
-                for each in [*selection.sweep.own_metrics.keys() & {selection.objective}, *selection.headline_metrics]
+                for each in selection.compared_metrics
                 if each != "loss" or each == selection.objective
             ),
             search_figures.progress(selection, results),

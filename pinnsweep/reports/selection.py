@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -79,6 +80,15 @@ class Selection:
         logged = self.objective if self.objective in self.sweep.metrics else "val_loss"  # an estimate has no history
         return list(dict.fromkeys([logged, "loss", *errors]))
 
+    @property
+    def compared_metrics(self) -> list[str]:
+        """With an objective that is the problem's own, and so has no history."""
+        return [*self.sweep.own_metrics.keys() & {self.objective}, *self.headline_metrics]
+
+    def setting(self, config: Config, name: str) -> Any:
+        """None if it means nothing to the config's network."""
+        return None if name in self.sweep.unread.get(config.get("network", ""), ()) else config[name]
+
     def case_of(self, config: Config) -> dict[str, float]:
         return {name: config[name] for name in self.sweep.cases if name in self.varied}
 
@@ -116,5 +126,8 @@ class Selection:
             metric: np.array([each.metrics[metric][mask] for each, mask in zip(histories, shared)])
             for metric in self.sweep.metrics
         }
+        for metric in self.sweep.own_metrics:  # known only at the end
+            ends = np.array([result.metrics.get(metric, np.nan) for result in finished])
+            metrics[metric] = np.where(epochs == epochs.max(initial=0), ends[:, None], np.nan)
         failed = sum(result.status in ("diverged", "failed") for result in results)
         return Ensemble(name, results[0].run.config, [result.run.seed for result in finished], failed, epochs, metrics)

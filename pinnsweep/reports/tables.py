@@ -16,7 +16,9 @@ from pinnsweep.store.ledger import Result
 
 def best(selection: Selection, top: int | None = None) -> pd.DataFrame:
     rows = [score for case in selection.cases for score in case[:top]]
-    columns: dict[str, list[Any]] = {name: [row.config[name] for row in rows] for name in selection.varied}
+    columns: dict[str, list[Any]] = {
+        name: [selection.setting(row.config, name) for row in rows] for name in selection.varied
+    }
     columns["seeds"] = [len(row.results) for row in rows]
     columns["failed"] = [row.failed for row in rows]
     columns[f"{selection.objective}_mean"] = [row.mean for row in rows]
@@ -87,5 +89,5 @@ def _identity(selection: Selection, results: Sequence[Result]) -> dict[str, list
         "seed": [result.run.seed for result in results],
         "status": [result.status for result in results],
         **({"variant": [result.variant for result in results]} if selection.names_variants else {}),
-        **{name: [result.run.config[name] for result in results] for name in selection.varied},
+        **{name: [selection.setting(result.run.config, name) for result in results] for name in selection.varied},
     }

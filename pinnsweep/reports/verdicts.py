@@ -44,7 +44,8 @@ def verdict(selection: Selection) -> str:
 def winning_settings(selection: Selection) -> list[str]:
     """For each case that has a winner: a line for a sweep file, with whatever is not the default."""
     defaults = {each.name: each.default for each in SETTINGS} | dict(selection.sweep.defaults)
-    return [_as_settings(best.config, defaults) for best, *_ in selection.cases if best.values]
+    configs = (best.config for best, *_ in selection.cases if best.values)
+    return [_as_settings({name: selection.setting(each, name) for name in each}, defaults) for each in configs]
 
 
 def _as_settings(config: Config, defaults: Config) -> str:
@@ -55,5 +56,7 @@ def _as_settings(config: Config, defaults: Config) -> str:
             else json.dumps(value)
         )
 
-    changed = (f"{name}: {spelt(value)}" for name, value in config.items() if value != defaults.get(name, AUTO))
+    changed = (
+        f"{name}: {spelt(value)}" for name, value in config.items() if value not in (None, defaults.get(name, AUTO))
+    )
     return f"settings: {{{', '.join(changed)}}}"

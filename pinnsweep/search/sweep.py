@@ -64,7 +64,9 @@ class Sweep:
 
     def record(self) -> SweepRecord:
         context, evidence = self.context, self.formulation.evidence
-        first = next(iter(context.fingerprints.values()))
+        first, catalog = next(iter(context.fingerprints.values())), context.catalog
+        modules = self.formulation.outline.modules.values()
+        typical = (config for stage in self.stages for config in stage.typical_configs())
         return SweepRecord(
             name=self.name,
             problem=self.loaded.name,
@@ -87,7 +89,11 @@ class Sweep:
             statement=stated(self.formulation),
             defaults=context.catalog.defaults(),
             own_metrics=self.metric_codes,
-            modules={name: each.code for name, each in self.formulation.outline.modules.items()},
+            modules=digest([[each.code for each in modules], list(map(context.signature, typical))]) if modules else "",
+            unread={
+                network: [name for name in catalog if not catalog.is_read(name, network)]
+                for network in catalog["network"].choices
+            },
         )
 
     def copies(self) -> dict[str, bytes]:

@@ -78,7 +78,8 @@ class SweepRecord:
     ranks_by_estimate: bool = False  # whether that decides among the runs that have one, and not the objective
     direction: str = "minimise"
     own_metrics: Mapping[str, str] = field(default_factory=dict)  # the problem's, each with a digest of its code
-    modules: Mapping[str, str] = field(default_factory=dict)  # the networks that are modules; likewise
+    modules: str = ""  # a digest of the networks that are modules: an edit makes a new plan, with new graphs
+    unread: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by network, the settings that it ignores
     description: str = ""
     statement: Sequence[Mapping[str, Any]] = ()  # the equations and conditions, for a report
     defaults: Config = field(default_factory=dict)

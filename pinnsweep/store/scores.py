@@ -13,6 +13,7 @@ class Scored(NamedTuple):
     code: str  # a digest of the metric
     value: float
     written_at: float
+    files: str  # that the metric has read, each with a digest, as JSON
 
 
 class ScoreLog(RowLog[Scored]):

@@ -34,12 +34,14 @@ def save_view(experiment: Experiment, plan: Plan) -> None:
         for kind, names in (("metrics", metrics), ("params", settings))
         for name in names
     ]
+    shown = [*list(dict.fromkeys(columns))[:_MOST_COLUMNS], "tags.`stage`"]
     own = f" and tags.sweep = '{sweep.name}'" if experiment.name != sweep.name else ""
     view = {
         "searchFilter": f"tags.{CURRENT_TAG} = 'true'{own}",
         "orderByKey": columns[0],
         "orderByAsc": sweep.sign > 0,
-        "selectedColumns": [*list(dict.fromkeys(columns))[:_MOST_COLUMNS], "tags.`stage`"],
+        "selectedColumns": shown,
+        "columnOrder": shown,
         "columnWidths": dict.fromkeys(columns[: len(metrics)][:_MOST_COLUMNS], 190),  # or an exponent is cut off
     }
     experiment.tracker.tag_experiment(experiment.id, f"mlflow.sharedViewState.{_key(sweep.name)}", json.dumps(view))

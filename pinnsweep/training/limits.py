@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 
 from pinnsweep.errors import InputError, located
-from pinnsweep.models.base import network_for
+from pinnsweep.models.modules.network import ModuleNetwork
 from pinnsweep.models.modules.smoothness import require_smooth
 from pinnsweep.optimisers.base import Workload, finish_of, finish_steps
 from pinnsweep.parts import FINISHES, MODULES, load_part
@@ -55,7 +55,7 @@ def require_feasible(formulation: Formulation, config: Config, memory: float) ->
 def _require_derivatives(formulation: Formulation, config: Config) -> None:
     """Of a user's module; ours are smooth."""
     if (name := config.get("network")) in formulation.outline.modules.keys() - MODULES.keys():
-        network = network_for(formulation.outline, config)
+        network = ModuleNetwork.of(formulation.outline, config)
         for axis, coordinate in enumerate(formulation.outline.domain):
             if order := max(orders[axis] for term in formulation.terms for *_, orders in term.needs.derivatives):
                 with located(f"network {name}"):

@@ -28,8 +28,12 @@ from pinnsweep.symbolic.program import numpy_operation
 
 HALVES = {"lower": Cuboid(((0, 1), (0, 0.5))), "upper": Cuboid(((0, 1), (0.5, 1)))}
 OUTLINE = Outline(Domain({"x": (0, 1), "y": (0, 1)}, HALVES, None), [*"uv"], {}, {"k": None}, {}, {}, ["x"])
-STEPWISE = [Modified, Pirate, *(getattr(unlike_modules, name) for name in ("Siren", "Fourier", "Tied", "Separable"))]
-GENERAL = [unlike_modules.Attention, unlike_modules.Radial]
+STEPWISE = [
+    Modified,
+    Pirate,
+    *(getattr(unlike_modules, name) for name in ("Siren", "Fourier", "Tied", "Separable", "Chebyshev")),
+]
+GENERAL = [unlike_modules.Attention, unlike_modules.Radial, unlike_modules.Monomials]
 
 
 def network_of(kind, **settings):
@@ -116,7 +120,7 @@ def around(middle, after=None):
         (around(lambda h: h.cumsum(0).tanh()), "mixes points"),
         (around(lambda h: h.tanh() / len(h)), "mixes points"),
         (around(nn.Dropout()), "random"),
-        (around(torch.tanh, lambda net, y: net.factor * y), "keep any random number in a buffer"),
+        (around(torch.tanh, lambda net, y: net.factor * y), "any random number in a buffer"),
         (around(lambda h: h.tanh() if h.abs().max() < 99 else h), "use torch.where"),
         (around(lambda h: torch.tensor(np.tanh(h.numpy()))), "calling Net failed|more than its tensors"),
         (around(torch.tanh, lambda _, y: y[:, 0]), r"must return \[12, 2\], but gives \[12\]"),

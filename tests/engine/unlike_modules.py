@@ -72,6 +72,41 @@ class Separable(nn.Module):
         return bubble * product.view(len(x), self.outputs, 3).sum(-1) + torch.arange(self.outputs)
 
 
+class Cube(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return x**3
+
+    @staticmethod
+    def backward(context, slope):
+        return 3 * context.saved_tensors[0] ** 2 * slope
+
+
+class Chebyshev(nn.Module):
+    """A recurrence that assigns to slices, and a custom function."""
+
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.last = nn.Linear(4 * inputs, outputs)
+
+    def forward(self, x):
+        terms = torch.ones(*x.shape, 4, dtype=x.dtype)
+        terms[:, :, 1] = x
+        for degree in (2, 3):
+            terms[:, :, degree] = 2 * x * terms[:, :, degree - 1].clone() - terms[:, :, degree - 2].clone()
+        return Cube.apply(self.last(terms.flatten(1)))
+
+
+class Monomials(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.last = nn.Linear(3 * inputs, outputs)
+
+    def forward(self, x):
+        return self.last((x[..., None] ** torch.arange(3, 6)).flatten(1))
+
+
 class Attention(nn.Module):
     """Each coordinate is a token. This is not made of linear and pointwise steps."""
 

@@ -84,6 +84,27 @@ def test_a_modules_code_and_arguments_count_in_its_key_and_nothing_else_does(tmp
     assert trained(search, "mlruns") == set()
     (tmp_path / "net.py").write_text(NET.replace("self.gain * x", "2 * self.gain * x"))
     assert trained(search, "mlruns") == {"net.py:Net"}
+    assert pinnsweep.table("s").query("network == 'mlp'")["network.hidden"].isna().all()
+
+
+def test_an_edit_that_no_reading_of_the_code_finds_still_retrains(tmp_path):
+    (tmp_path / "net.py").write_text(NET.replace("= gain\n", "= float(open(__file__[:-2] + 'txt').read())\n"))
+    for gain, is_new in (("1", True), ("1.0", False), ("2", True)):
+        (tmp_path / "net.txt").write_text(gain)
+        assert bool(trained(sweep(settings={"network": "net.py:Net", "finish": "none"}), "mlruns")) == is_new
+
+
+def test_a_metric_follows_the_files_that_it_reads_and_can_be_compared(tmp_path):
+    metric = METRIC.replace("- 0.2", "+ float(open(f'offset{{1}}.txt').read())").format(1)
+    (tmp_path / "heat.py").write_text(PROBLEM + metric)
+    search = sweep({"method": "compare", "variants": {"slow": {}, "fast": {"lr": 1e-2}}}, settings=TINY, seeds=2)
+    for offset in (-50, -20):
+        (tmp_path / "offset1.txt").write_text(str(offset))
+        pool = run_inline(search | {"objective": "middle", "direction": "maximise"}, "mlruns")
+        (row,) = pinnsweep.table("s", "improvement", metrics=["middle"]).itertuples()
+        assert row.mean == pytest.approx(offset, abs=2)
+        assert row.improvement == pytest.approx(100 * (row.mean - row.baseline_mean) / abs(row.baseline_mean))
+    assert not pool.jobs
 
 
 @pytest.mark.parametrize(
@@ -163,8 +184,8 @@ def test_a_module_reaches_rays_workers_and_its_tables_load_no_torch():
 
 
 def test_a_metric_scores_the_stored_models_and_retrains_nothing(tmp_path):
-    search = sweep(grid(lr=[1e-4, 1e-2, 1e-1]), settings=TINY)
-    assert pinnsweep.run(search, progress=False).trained == 3
+    search = sweep(grid(lr=[1e-4, 1e-3, 1e-2, 3e-2, 1e-1]), settings=TINY)
+    assert pinnsweep.run(search, progress=False).trained == 5
     for index, time in ((0, 0.0), (2, 1.0)):
         (tmp_path / "heat.py").write_text(PROBLEM + METRIC.format(index))
         summary = pinnsweep.run(search | {"objective": "middle", "direction": "maximise"}, progress=False)

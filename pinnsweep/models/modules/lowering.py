@@ -17,18 +17,24 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from pinnsweep.models.modules.graph import TRACED_POINTS, Graph, decoded, operation
 from pinnsweep.models.steps import MOST_SOURCES, Formula, Product, Step, run_steps
-from pinnsweep.symbolic.expression import Expr, Untraceable, call, lift, symbol, where
+from pinnsweep.symbolic.expression import Expr, Untraceable, call, lift, number_of, symbol, where
 from pinnsweep.symbolic.program import Program, numpy_operation
 
 _COPIES = {"clone", "alias", "_to_copy", "lift_fresh_copy", "view", "_unsafe_view", "squeeze", "unsqueeze"}
 _VIEWS = {*_COPIES, "permute", "t", "transpose", "slice", "select", "expand", "getitem"}
 _LINEAR = {*_VIEWS, "cat", "stack", "split_with_sizes", "split", "unbind", "sum", "mean", "index", "index_select"}
-_LINEAR |= {"flip", "roll", "repeat", "cumsum", "constant_pad_nd", "slice_scatter", "select_scatter", "copy"}
+_LINEAR |= {"flip", "roll", "repeat", "cumsum", "constant_pad_nd", "slice_scatter", "select_scatter"}
 _PRODUCTS = {"mm", "addmm"}
 
 
 def _softplus(x: Expr, beta: float = 1, threshold: float = 20) -> Expr:
     return where(beta * x > threshold, x, (1 + (beta * x).clamp(max=threshold).exp()).log() / beta)
+
+
+def _power(base: Any, exponent: Any) -> Expr:
+    if number_of(lift(base)) is None and number_of(lift(exponent)) is None:
+        raise Untraceable("a power whose slope in its exponent would need the logarithm of a negative base")
+    return call("pow", base, exponent)
 
 
 def _gelu(x: Expr, approximate: str = "none") -> Expr:
@@ -39,6 +45,7 @@ def _gelu(x: Expr, approximate: str = "none") -> Expr:
 _FORMULAS: dict[str, Callable[..., Any]] = {
     "add": lambda a, b, alpha=1: a + alpha * b,
     "sub": lambda a, b, alpha=1: a - alpha * b,
+    "pow": _power,
     "softplus": _softplus,
     "gelu": _gelu,
     "mish": lambda x: x * _softplus(x).tanh(),

@@ -17,7 +17,7 @@ from pinnsweep.models.streams import Stream
 from pinnsweep.parts import MODULES, load_part
 from pinnsweep.problems.outline import Outline
 from pinnsweep.settings import ARGUMENT, AUTO, SHAPE_SETTINGS, Config
-from pinnsweep.symbolic.program import Operations, torch_operation
+from pinnsweep.symbolic.program import Operations, numpy_operation, torch_operation
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,18 @@ class ModuleNetwork(Network):
         trained = (each.positions for each in self.graph.tensors.values() if each.is_trained)
         matrices = [each.reshape(len(each) if each.ndim else 1, -1) for each in trained]
         return [each + self._start(region) for region in range(self._copies) for each in matrices]
+
+    @property
+    def signature(self) -> str:
+        """What it computes from its start, to a few digits. It shows an edit that reading its code would miss."""
+        return _signature(self)
+
+    def nudged_weights(self) -> np.ndarray:
+        """Near its start. A gate that starts closed would hide what lies behind it."""
+        random, weights = np.random.default_rng(0), self.initial_weights(0)
+        for block in self.blocks:
+            weights[block] += 0.1 * (np.sqrt(np.mean(weights[block] ** 2)) or 1) * random.normal(size=block.shape)
+        return weights
 
     def parameters_of(self, region: int) -> np.ndarray:
         return self._start(region) + np.arange(self.graph.size)
@@ -152,6 +164,14 @@ def _traced(source: Any, recipe: str) -> Graph:
 
     with located(f"network {json.loads(recipe)[0]}"):
         return trace(*_ingredients(source, recipe))
+
+
+@functools.lru_cache(1024)
+def _signature(network: ModuleNetwork) -> str:
+    points = np.random.default_rng(0).uniform(-1, 1, (network.inputs, 16))
+    with np.errstate(all="ignore"):
+        (values,) = network.streams(network.nudged_weights(), points, ((0,) * network.inputs,), 0, numpy_operation)
+    return f"{[each.shape for each in network.graph.tensors.values()]} {(values @ points[0]).sum():.3e}"
 
 
 @functools.lru_cache(1024)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from pinnsweep.errors import InputError, user_code
-from pinnsweep.models.base import Network
+from pinnsweep.models.modules.network import ModuleNetwork
 from pinnsweep.models.streams import close_streams
 from pinnsweep.symbolic.program import numpy_operation
 
@@ -14,15 +14,12 @@ _ORDINALS = ("value", "first derivative", "second derivative", "third derivative
 
 
 @functools.lru_cache(1024)
-def require_smooth(network: Network, axis: int, order: int, coordinate: str) -> None:
+def require_smooth(network: ModuleNetwork, axis: int, order: int, coordinate: str) -> None:
     """Along a line, the derivative of that order must add up to the change in the one below it.
 
     It closes in on the interval where it does so least. Only across a kink does a difference remain.
     """
-    random, initial = np.random.default_rng(0), network.initial_weights(0)
-    weights = initial.copy()
-    for block in network.blocks:
-        weights[block] += 0.1 * (np.sqrt(np.mean(initial[block] ** 2)) or 1) * random.normal(size=block.shape)
+    random, weights = np.random.default_rng(1), network.nudged_weights()
     streams = close_streams([tuple(order * (each == axis) for each in range(network.inputs))], network.inputs)
     points, ends = random.uniform(-1, 1, (network.inputs, 1)).repeat(_INTERVALS + 1, 1), np.array([-0.97, 1.0])
     size, advice = 0.0, "as with ReLU; use a smooth activation, such as tanh"
@@ -30,6 +27,8 @@ def require_smooth(network: Network, axis: int, order: int, coordinate: str) -> 
         points[axis] = line = np.linspace(ends[0], ends[1], _INTERVALS + 1)
         with user_code("differentiating it"), np.errstate(all="ignore"):
             *_, lower, highest = network.streams(weights, points, streams, 0, numpy_operation)
+        if not np.isfinite(highest).all():
+            raise InputError(f"its {_ORDINALS[order]} in {coordinate} is not finite for inputs between -1 and 1")
         if not zoom and not highest.any():
             raise InputError(
                 f"the problem needs its {_ORDINALS[order]} in {coordinate}, which is zero everywhere, {advice}"

@@ -43,6 +43,8 @@ def build(kind: type, sizes: tuple[int, int], arguments: Mapping[str, Any], seed
         for part in module.modules():  # a tensor that is a plain attribute may depend on the seed too
             for name in [name for name, each in vars(part).items() if isinstance(each, torch.Tensor)]:
                 part.register_buffer(name, vars(part).pop(name))
+        if any(each.is_complex() for each in tensors_of(module).values()):
+            raise InputError("it has complex weights; keep the real and imaginary parts as two real tensors")
         return module.to("cpu", torch.float32)
 
 
@@ -78,7 +80,10 @@ def trace(kind: type, sizes: tuple[int, int], arguments: Mapping[str, Any]) -> G
         graph = _recorded(module, points[:TRACED_POINTS])
         found = torch.cat([graph(each, list(tensors.values())) for each in points.split(TRACED_POINTS)])
     if not _agree(found, expected):
-        raise InputError("what it computes depends on more than its tensors; keep any random number in a buffer")
+        raise InputError(
+            "what it computes depends on more than its tensors; keep layers in an nn.ModuleList, and any random "
+            "number in a buffer"
+        )
     return graph
 
 
@@ -127,14 +132,19 @@ def _recorded(module: torch.nn.Module, points: torch.Tensor) -> Graph:
     tensors = tensors_of(module)
     table = {op: each for op, each in core_decompositions().items() if op.overloadpacket.__name__ not in _KEPT_WHOLE}
     table[torch.ops.aten.native_layer_norm.default] = _layer_norm
+    # These have no derivatives in forward mode.
+    table[torch.ops.aten.copy.default] = lambda old, new, *_: new.to(old.dtype).expand(old.shape).clone()
+    table[torch.ops.aten._cdist_forward.default] = lambda a, b, p, _: (
+        (a[..., None, :] - b[..., None, :, :]).abs().pow(p).sum(-1).pow(1 / p)
+    )
 
     def call(own: torch.Tensor, *held: torch.Tensor) -> torch.Tensor:
         return torch.func.functional_call(module, dict(zip(tensors, held)), own.clone()).clone()
 
     try:
-        traced = make_fx(torch.func.functionalize(call), table)(
-            points, *(each.detach().clone() for each in tensors.values())
-        )
+        # In two passes, since a custom autograd function can be traced, but not be rid of its work in place.
+        examples = [points, *(each.detach().clone() for each in tensors.values())]
+        traced = make_fx(torch.func.functionalize(make_fx(call, {})(*examples)), table)(*examples)
     except RuntimeError as error:
         if "_local_scalar_dense" in str(error):
             raise InputError("it branches on a tensor's value, or makes a number of it; use torch.where") from error

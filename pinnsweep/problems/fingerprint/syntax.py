@@ -61,6 +61,8 @@ def _is_metric(statement: ast.stmt) -> bool:
 
 def _bound_by(statement: ast.stmt) -> set[str]:
     match statement:
+        case ast.ClassDef(name=name) | ast.FunctionDef(name=name, decorator_list=[]):
+            return {name}
         case ast.Assign(targets=[ast.Name() | ast.Tuple() as target]):
             return {node.id for node in ast.walk(target) if isinstance(node, ast.Name)}
     return _only_binds(statement, ()) or set()

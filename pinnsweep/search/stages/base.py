@@ -10,7 +10,9 @@ from typing import Any, ClassVar, NamedTuple
 
 from pinnsweep.errors import InputError, SweepError, located, unknown_name
 from pinnsweep.models.estimate import DEFAULT_TOLERANCE, ERROR_ESTIMATE
+from pinnsweep.models.modules.network import ModuleNetwork
 from pinnsweep.optimisers.base import last_epoch
+from pinnsweep.parts import MODULES
 from pinnsweep.problems.formulation import Case, Constants, Formulation
 from pinnsweep.search import section
 from pinnsweep.search.section import Section
@@ -55,8 +57,17 @@ class Context:
     def fingerprint(self, config: Config) -> str:
         return self.fingerprints[Case.of(config).constants]
 
+    def signature(self, config: Config) -> str:
+        """Of a user's module."""
+        outline = self.formulation.outline
+        return (
+            ModuleNetwork.of(outline, config).signature
+            if config["network"] in outline.modules.keys() - MODULES.keys()
+            else ""
+        )
+
     def runs(self, config: Config, seeds: Iterable[int], parent: str = "") -> list[Run]:
-        return keyed_runs(self.fingerprint(config), self.catalog, config, seeds, parent)
+        return keyed_runs(self.fingerprint(config) + self.signature(config), self.catalog, config, seeds, parent)
 
 
 class Load(NamedTuple):
