@@ -49,8 +49,8 @@ def residuals(network, batch, parameters, data):
         def layer(name, h):
             return h @ parameters["tensors"][f"{name}.weight"] + parameters["tensors"][f"{name}.bias"]
 
-        first, h = jnp.tanh(layer("first", x)), x
-        difference = jnp.tanh(layer("second", x)) - first
+        first, h = jnp.tanh(layer("gate.first", x)), x
+        difference = jnp.tanh(layer("gate.second", x)) - first
         for number in range(len(parameters["tensors"]) // 2 - 3):
             h = first + jnp.tanh(layer(f"hidden.{number}", h)) * difference
         return layer("last", h)

@@ -1,10 +1,10 @@
 """Small sweeps, and ways to run them."""
 
-import math
 import os
 import shutil
 import subprocess
 import sys
+import time
 from collections import deque
 from unittest import mock
 from urllib.parse import quote
@@ -60,13 +60,13 @@ class InlinePool:
         return sum(len(job.pack.runs) * (job.pack.stop - job.pack.start) for job in self.jobs)
 
 
-def run_inline(source, store, overrides=None, pool_class=InlinePool, deadline=math.inf, workers=1):
+def run_inline(source, store, overrides=None, pool_class=InlinePool, deadline=None, workers=1):
     """Fills the ledger, and returns the pool, which knows what was trained."""
     sweep = load_sweep(source, overrides, Store(store), workers=workers)
     pool = pool_class(sweep.formulation)
     with Store(store).write(sweep.name) as ledger, mock.patch("pinnsweep.scheduling.cases.find_scaling", quick_pilot):
         ledger.begin(sweep.record(), sweep.copies())
-        Driver(sweep, ledger, pool, Display(sweep.name, "", 0, False), deadline).run()
+        Driver(sweep, ledger, pool, Display(sweep.name, "", 0, False), deadline or time.monotonic() + 120).run()
     return pool
 
 

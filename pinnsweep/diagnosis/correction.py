@@ -60,7 +60,8 @@ def corrected(
     formulation: Formulation, case: Case, model: Model, sizes: Mapping[str, float], effort: float = 1.0
 ) -> Corrected:
     """Refines the cells until the error settles. `effort` scales how many there may be."""
-    start, before, has_priors = starting_from(formulation, model.config, model), None, bool(formulation.priors)
+    start, has_priors = starting_from(formulation, model.config, model), bool(formulation.priors)
+    found: list[float] = []  # the worst error on each set of cells
     trusts = TRUSTS if not has_priors and worst_miss(formulation, case, model) else ()
     # The smoothness is part of what was to be solved, so it is chosen as it was for training.
     smoothness = rough_solution(formulation, Case.of(model.config), sizes).smoothness if has_priors else None
@@ -73,11 +74,12 @@ def corrected(
         errors = {name: error for name, (error, _) in _differences(samples, model).items()}
         variations, unexplained = _variations(samples), min(level.unexplained(start), 0.995)
         worst = max(errors[name] / max(variations[name], _FLAT * sizes[name]) for name in errors)
-        is_settled = before is not None and abs(worst - before) <= _AGREEMENT * worst
+        agrees = [abs(worst - before) <= _AGREEMENT * worst for before in found[-2:]]
         is_enough = unexplained < _EXPLAINED / effort or worst > _PLAINLY_WRONG > unexplained
-        if is_settled and (is_enough or level.numbers > effort * _AMPLE_NUMBERS):
+        # While residuals are left, two sets of cells may agree only because both miss a front.
+        if agrees and agrees[-1] and (is_enough or (all(agrees) and level.numbers > effort * _AMPLE_NUMBERS)):
             break
-        before = worst
+        found.append(worst)
     # The residuals that are left may cause as much error, for their size, as those that were cancelled.
     ratio, unresolved = unexplained / np.sqrt(1 - unexplained**2), level.unresolved
     return Corrected(level, samples, {name: np.hypot(ratio * errors[name], unresolved[name]) for name in errors})

@@ -15,7 +15,7 @@ from pinnsweep.optimisers.linearisation import Solver, linearised
 _MOST_JACOBIAN_ENTRIES = 2**28
 _MOST_TRIALS = 30
 _SHARES = (1.0, 0.7, 0.5, 0.3)  # of a step. Trying a shorter one costs far less than factoring again
-_RAISED, _LOWERED = 3, 1 / 3
+_RAISED, _LOWERED = 3, 1 / 4
 
 
 class GaussNewton(Finish):
@@ -62,16 +62,13 @@ class GaussNewton(Finish):
 def _along_the_valley(
     loss: LeastSquares, weights: np.ndarray, residuals: np.ndarray, cancelling: Solver
 ) -> tuple[float, np.ndarray, np.ndarray] | None:
-    """The best share of a step that bends with the residuals, and the weights and the residuals there."""
+    """The longest share of a bending step that lowers the loss, and the weights and the residuals there."""
     velocity, probe = cancelling(residuals), 0.1
     ahead, behind = (loss.residuals(weights + sign * probe * velocity) for sign in (1, -1))
     bend = cancelling((ahead - 2 * residuals + behind) / probe**2) / 2
-    best, lowest = None, residuals @ residuals
     for share in _SHARES:
         is_bent = share * np.linalg.norm(bend) < np.linalg.norm(velocity)
         trial = loss.residuals(moved := weights + share * velocity + (share**2 * bend if is_bent else 0))
-        if trial @ trial < lowest:
-            best, lowest = (share, moved, trial), trial @ trial
-        elif best:
-            break
-    return best
+        if trial @ trial < residuals @ residuals:
+            return share, moved, trial
+    return None

@@ -18,7 +18,7 @@ from pinnsweep.search.sweep import load_sweep
 from pinnsweep.store.folder import Store
 
 SMALL = {"layers": 2, "epochs": 0, "points_motion": 100}
-WEAK = SMALL | {"width": 8, "finish": "gauss-newton", "finish_steps": 20}
+WEAK = SMALL | {"fourier.t": "auto", "width": 8, "finish": "gauss-newton", "finish_steps": 20}
 
 
 def auto(problem, settings, **keys):

@@ -1,6 +1,7 @@
 """Two networks by Wang and others, written as a user's module would be."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import nn
@@ -28,8 +29,21 @@ class Sines(nn.Module):
         return torch.sin(self.phases(x))
 
 
+class Gate(nn.Module):
+    """Chooses, feature by feature, between two encodings of the input."""
+
+    def __init__(self, features: int, width: int, activation: Callable) -> None:
+        super().__init__()
+        self.first, self.second, self.activation = _layer(features, width), _layer(features, width), activation
+
+    def forward(self, x: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+        first = self.activation(self.first(x))
+        difference = self.activation(self.second(x)) - first
+        return lambda z: first + self.activation(z) * difference
+
+
 class Modified(nn.Module):
-    """The modified MLP (Wang, Teng and Perdikaris 2021): each layer chooses between two encodings of the input."""
+    """The modified MLP (Wang, Teng and Perdikaris 2021): every layer goes through one gate."""
 
     def __init__(
         self,
@@ -41,23 +55,21 @@ class Modified(nn.Module):
         fourier: float = 0.0,
     ) -> None:
         super().__init__()
-        self.activation, features = _ACTIVATIONS[activation], width if fourier else inputs
+        features = width if fourier else inputs
         self.embedding = Sines(inputs, width, fourier) if fourier else nn.Identity()
-        self.first, self.second = _layer(features, width), _layer(features, width)
+        self.gate = Gate(features, width, _ACTIVATIONS[activation])
         self.hidden = nn.ModuleList(_layer(width if layer else features, width) for layer in range(layers))
         self.last = _layer(width, outputs)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        h = self.embedding(x)
-        first = self.activation(self.first(h))
-        difference = self.activation(self.second(h)) - first
+        gated = self.gate(h := self.embedding(x))
         for layer in self.hidden:
-            h = first + self.activation(layer(h)) * difference
+            h = gated(layer(h))
         return self.last(h)
 
 
 class Pirate(nn.Module):
-    """PirateNet (Wang, Li, Chen and Perdikaris 2024): blocks of three gated layers, each at first passed by.
+    """PirateNet (Wang, Li, Chen and Perdikaris 2024): blocks of three layers, each block at first passed by.
 
     `layers` is rounded up to whole blocks.
     """
@@ -73,19 +85,13 @@ class Pirate(nn.Module):
     ) -> None:
         super().__init__()
         self.activation, count = _ACTIVATIONS[activation], math.ceil(layers / 3)
-        self.embedding = Sines(inputs, width, fourier or 1 / math.pi)
-        self.first, self.second = _layer(width, width), _layer(width, width)
+        self.embedding, self.gate = Sines(inputs, width, fourier or 1 / math.pi), Gate(width, width, self.activation)
         self.blocks = nn.ModuleList(nn.ModuleList(_layer(width, width) for _ in range(3)) for _ in range(count))
         self.shares = nn.Parameter(torch.zeros(count))
         self.last = _layer(width, outputs)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        h = self.embedding(x)
-        first = self.activation(self.first(h))
-        difference = self.activation(self.second(h)) - first
-        for number, (*gated, final) in enumerate(self.blocks):
-            inner = h
-            for layer in gated:
-                inner = first + self.activation(layer(inner)) * difference
-            h = h + self.shares[number] * (self.activation(final(inner)) - h)
+        gated = self.gate(h := self.embedding(x))
+        for number, (first, second, third) in enumerate(self.blocks):
+            h = h + self.shares[number] * (self.activation(third(gated(second(gated(first(h)))))) - h)
         return self.last(h)
