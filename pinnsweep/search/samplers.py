@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from pinnsweep.search.space import Dimension, Space
 
 Observation = tuple[tuple[Any, ...], float]  # a point, and the value to minimise
@@ -69,7 +71,10 @@ def _skopt(space: Space, observations: Sequence[Observation], count: int, seed: 
         return kind(*_bounds(dimension), prior="log-uniform" if dimension.log else "uniform")
 
     with warnings.catch_warnings(action="ignore"):
-        optimiser = skopt.Optimizer(list(map(axis, space.values())), "GP", random_state=seed, model_queue_size=1)
+        axes, random = list(map(axis, space.values())), np.random.RandomState(seed)
+        # Left to build its own process, skopt gives it an `n_jobs` that scikit-learn refuses.
+        process = skopt.utils.cook_estimator("GP", axes, random_state=random.randint(np.iinfo(np.int32).max))
+        optimiser = skopt.Optimizer(axes, process, random_state=random, model_queue_size=1)
         if observations:
             points = [list(map(_encode, space.values(), point)) for point, _ in observations]
             optimiser.tell(points, [value for _, value in observations])

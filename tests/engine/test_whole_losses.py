@@ -145,7 +145,7 @@ def test_an_integral_over_two_regions_has_autograds_value_gradient_and_steps(nam
     assert sum(batch.pooling.weights.sum() for batch in batches) == pytest.approx(32)
     assert_close(executor.residuals(1)[1, 0], totals(torch.tensor(weights[1])).detach().numpy(), tolerance)
     assert_gradients(executor, weights, lambda _, leaf: 2 * 3 * totals(leaf).square().mean(), tolerance)
-    Adam([{"epochs": 3, "lr": 1e-3, "lr_decay": 1}] * 2).advance(executor, 0, 3, np.ones(2, bool))
+    Adam([{"epochs": 3, "lr": 1e-3, "lr_decay": 1}] * 2, network).advance(executor, 0, 3, np.ones(2, bool))
     adam = torch.optim.Adam([leaf := torch.tensor(weights[1], requires_grad=True)], 1e-3)
     for _ in range(3):
         adam.zero_grad()

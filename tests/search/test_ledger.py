@@ -203,7 +203,7 @@ def test_a_deadline_saves_the_state_and_the_rest_follows_later(tmp_path):
 def test_a_full_disk_is_named_and_the_store_resumes(tmp_path):
     run_inline(grid(1), tmp_path)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (7500, limits[1]))  # a plan fits, a segment does not
     try:
         with pytest.raises(pinnsweep.SweepError, match=r"cannot write .*segments.*run the same command again"):
             run_inline(grid(1, 2), tmp_path)

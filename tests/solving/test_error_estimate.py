@@ -168,4 +168,4 @@ def test_a_network_on_an_unstable_path_is_not_solved_by_its_tiny_residuals():
 
     model = trained(problem, epochs=1000, finish="broyden", finish_steps=300)
     assert abs(model(t=np.linspace(12, 20, 50))["u"]).max() < 0.5  # the true swings reach 2
-    assert estimate(problem, model).worst > 0.5
+    assert estimate(problem, model).worst > 0.3

@@ -40,7 +40,7 @@ def test_the_slabs_exponents_are_found_from_clean_data(tmp_path):
     assert estimates.max_rel_error.max() < 5e-3
     assert estimates.mse_k.max() < 1e-5
     assert pinnsweep.model("tiny", store=tmp_path).unknowns["a.right"] == pytest.approx(1.2, rel=5e-3)
-    assert "Estimates" in pinnsweep.report("tiny", tmp_path / "out", store=tmp_path).read_text()
+    assert "Unknowns" in pinnsweep.report("tiny", tmp_path / "out", store=tmp_path).read_text()
 
 
 @pytest.mark.parametrize("settings", [{"scaling": "none"}, {"guess.a.left": 2.5}])

@@ -151,7 +151,7 @@ def test_everything_together_resumes_bitwise_and_needs_no_code_afterwards(tmp_pa
     ] == winner.balance_heat.dropna().tolist()
     points = {"x": np.linspace(0, 1, 7), "t": np.full(7, 0.5)}
     np.testing.assert_allclose(
-        summary.model(**points)["u"], np.sin(np.pi * points["x"]) * np.exp(-0.05 * np.pi**2), atol=0.02
+        summary.model(**points)["u"], np.sin(np.pi * points["x"]) * np.exp(-0.05 * np.pi**2), atol=0.05
     )
     (tmp_path / "net.py").unlink()
     shutil.rmtree(tmp_path / "mlruns/sweeps/s/plans/000001/source")

@@ -40,7 +40,7 @@ def test_they_are_refused_where_they_mean_nothing(sweep, setting):
 @pytest.mark.parametrize(
     ("problem", "settings"),
     [
-        (spring(), {"windows": 6}),
+        (spring(), {"windows": 6, "finish_steps": 50}),
         (spring(), {"windows": 6, "scaling": "none", "epochs": 20, "finish_steps": 100}),
         (travelling(6), {"windows": 3, "embed": "periodic"}),
         (travelling(3, left={"x": (0, 3)}, right={"x": (3, 2 * np.pi)}), {"windows": 2}),
