@@ -15,6 +15,8 @@ SECTIONS = {
     "inverse": ("slab", "genetic"),
     "solving": ("cases", "scaling", "ranking", "polish", "finishes"),
     "trust": ("hard_problems", "unseen_problems", "general_problems", "estimates"),
+    "records": ("records",),
+    "race.running": ("race",),
 }
 
 
@@ -28,7 +30,7 @@ def describe_machine(device):
 
         hardware += f", {torch.cuda.get_device_name()}"
     installed = {each.name.lower(): each.version for each in importlib.metadata.distributions()}
-    libraries = ("numba", "torch", "triton", "jax", "deepxde", "ray", "mlflow")
+    libraries = ("numba", "torch", "triton", "jax", "deepxde", "jinns", "scimba", "ray", "mlflow")
     versions = ", ".join(f"{name} {installed[name]}" for name in libraries if name in installed)
     print(f"{hardware}; Python {platform.python_version()}, {versions}")
 
@@ -44,6 +46,7 @@ def main():
         "--keep", metavar="DIR", help="keep the stores of `sweep`, `overhead` and `polish` in this folder"
     )
     parser.add_argument("--store", default="mlruns", help="where the sections on searches keep their sweeps")
+    parser.add_argument("--files", type=Path, metavar="DIR", help="the folder of public files, for `records`")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(sections):
         parser.error(f"unknown sections: {', '.join(unknown)}")

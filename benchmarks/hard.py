@@ -6,84 +6,15 @@ No problem knows its solution: `REFERENCES` only scores a run afterwards.
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from benchmarks import references
+from benchmarks import records, references
+from benchmarks.published import flows
 from pinnsweep import Problem, Unknown
 
 REFERENCES, OBSERVATIONS = {}, {}
+PUBLISHED = ("allen_cahn", "advection", "kdv", "two_scale_heat")
 
-# A phase field, whose trivial state attracts the network.
-allen_cahn = Problem({"x": (-1, 1), "t": (0, 1)}, ["u"])
-allen_cahn.periodic("x")
-REFERENCES["allen_cahn"] = lambda: references.periodic(
-    allen_cahn, lambda d: 1e-4 * d**2, lambda u, *_: 5 * u * (1 - u**2), lambda x: x**2 * np.cos(np.pi * x), 2048
-)
-
-
-@allen_cahn.equation
-def separation(u, u_t, u_xx):
-    return u_t - 1e-4 * u_xx - 5 * u * (1 - u**2)
-
-
-@allen_cahn.condition(t=0)
-def mixture(u, x):
-    return u - x**2 * (np.pi * x).cos()
-
-
-# A sine that goes round thirteen times.
-advection = Problem({"x": (0, 2 * np.pi), "t": (0, 1)}, ["u"])
-advection.periodic("x")
-REFERENCES["advection"] = lambda: references.closed_form(advection, lambda x, t: {"u": np.sin(x - 80 * t)})
-
-
-@advection.equation
-def carried(u_t, u_x):
-    return u_t + 80 * u_x
-
-
-@advection.condition(t=0)
-def sine(u, x):
-    return u - x.sin()
-
-
-# A cosine that breaks up into solitons.
-kdv = Problem({"x": (-1, 1), "t": (0, 1)}, ["u"])
-kdv.periodic("x")
-REFERENCES["kdv"] = lambda: references.periodic(
-    kdv, lambda d: -(0.022**2) * d**3, lambda u, u_x, *_: -u * u_x, lambda x: np.cos(np.pi * x)
-)
-
-
-@kdv.equation
-def dispersion(u, u_t, u_x, u_xxx):
-    return u_t + u * u_x + 0.022**2 * u_xxx
-
-
-@kdv.condition(t=0)
-def cosine(u, x):
-    return u - (np.pi * x).cos()
-
-
-# Twenty half-waves along x, and one along y.
-two_scale_heat = Problem({"x": (0, 1), "y": (0, 1), "t": (0, 5)}, ["u"])
-REFERENCES["two_scale_heat"] = lambda: references.closed_form(
-    two_scale_heat, lambda x, y, t: {"u": np.sin(20 * np.pi * x) * np.sin(np.pi * y) * np.exp(-1.0016 * t)}
-)
-
-
-@two_scale_heat.equation
-def diffusion(u_t, u_xx, u_yy):
-    return u_t - (u_xx / 500**2 + u_yy) / np.pi**2
-
-
-@two_scale_heat.condition(t=0)
-def ripples(u, x, y):
-    return u - (20 * np.pi * x).sin() * (np.pi * y).sin()
-
-
-@two_scale_heat.condition(x=[0, 1], y=[0, 1])
-def cold(u):
-    return u
-
+allen_cahn, advection, kdv, two_scale_heat = (records.problem_of(name) for name in PUBLISHED)
+REFERENCES |= {name: records.RECORDS[name].reference for name in PUBLISHED}
 
 # A solute enters a thin channel.
 channel = Problem({"x": (0, 0.02), "y": (0, 0.002), "t": (0, 0.1)}, ["c"], {"U": 0.2, "D": 0.01})
@@ -254,37 +185,8 @@ OBSERVATIONS["lorenz"] = lambda: references.noisy(
 )
 
 # A lid at unit speed, with singular corners.
-cavity = Problem({"x": (0, 1), "y": (0, 1)}, ["u", "v", "p"], {"nu": 0.01})
+cavity = flows.cavity(0.01, lambda x: 1)
 REFERENCES["cavity"] = lambda: references.driven_cavity(0.01)
-
-
-def as_steady_flow(problem):
-    @problem.equation
-    def momentum(u, v, u_x, u_y, v_x, v_y, p_x, p_y, u_xx, u_yy, v_xx, v_yy, nu):
-        return u * u_x + v * u_y + p_x - nu * (u_xx + u_yy), u * v_x + v * v_y + p_y - nu * (v_xx + v_yy)
-
-    @problem.equation
-    def mass(u_x, v_y):
-        return u_x + v_y
-
-
-as_steady_flow(cavity)
-
-
-@cavity.condition(y=1)
-def dragged(u, v):
-    return u - 1, v
-
-
-@cavity.condition(x=[0, 1], y=[0])
-def stuck(u, v):
-    return u, v
-
-
-@cavity.condition(x=0, y=0)
-def gauge(p):
-    return p
-
 
 # A network can follow the unstable branch, with tiny residuals.
 van_der_pol = Problem({"t": (0, 20)}, ["u"])

@@ -30,8 +30,11 @@ def noisy(table, deviation, seed=0):
     return {name: own + (name != "t") * deviation * generator.normal(size=len(own)) for name, own in table.items()}
 
 
-def periodic(problem, linear, rest, start, modes=512, steps=10_000):
-    """u_t = linear(d/dx) u + rest(u, u_x, x, t), in Fourier modes, by Runge-Kutta with an integrating factor."""
+def periodic(problem, linear, rest, start, modes=512, steps=10_000, times=101, at=None):
+    """u_t = linear(d/dx) u + rest(u, u_x, x, t), in Fourier modes, by Runge-Kutta with an integrating factor.
+
+    The table has so many `times`, and the solver's own points unless others are given as `at`.
+    """
     (low, high), (_, end) = problem.domain.values()
     x, dt = np.linspace(low, high, modes, endpoint=False), end / steps
     slope = 2j * np.pi * fft.rfftfreq(modes, (high - low) / modes)
@@ -42,15 +45,17 @@ def periodic(problem, linear, rest, start, modes=512, steps=10_000):
 
     u, kept = fft.rfft(np.atleast_2d(start(x))), []
     for step in range(steps + 1):
-        if step % (steps // 100) == 0:
-            kept.append(fft.irfft(u))
+        if step % (steps // (times - 1)) == 0:
+            kept.append(u)
         a = push(u, t := step * dt)
         b = push(half * (u + a / 2), t + dt / 2)
         c = push(half * u + b / 2, t + dt / 2)
         d = push(half * (half * u + c), t + dt)
         u = half**2 * (u + a / 6) + half * (b + c) / 3 + d / 6
-    fields = np.moveaxis(kept, 1, 0).reshape(len(problem.fields), -1)
-    return grid(t=np.linspace(0, end, 101), x=x) | dict(zip(problem.fields, fields))
+    at, counts = x if at is None else at, np.r_[1, np.full(modes // 2 - 1, 2), 1]  # a real series folds its modes
+    values = (np.array(kept) * counts / modes @ np.exp(np.outer(slope, at - low))).real
+    fields = np.moveaxis(values, 1, 0).reshape(len(problem.fields), -1)
+    return grid(t=np.linspace(0, end, times), x=at) | dict(zip(problem.fields, fields))
 
 
 def insulated_plate(problem, diffusivity, heating, shape=(320, 160), steps=1000):

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import airy
 
 from benchmarks import references
-from benchmarks.hard import NU, E, as_steady_flow, in_plane_stress
+from benchmarks.hard import NU, E, in_plane_stress
+from benchmarks.published.flows import steady_flow
 from pinnsweep import Problem, Unknown
 
 REFERENCES, OBSERVATIONS = {}, {}
@@ -293,9 +294,8 @@ def _wake(x, y):
     }
 
 
-kovasznay = Problem({"x": (0, 2), "y": (-0.5, 1.5)}, ["u", "v", "p"], {"nu": 1 / 40})
+kovasznay = steady_flow({"x": (0, 2), "y": (-0.5, 1.5)}, 1 / 40)
 known("kovasznay", kovasznay, _wake)
-as_steady_flow(kovasznay)
 
 
 @kovasznay.data

@@ -46,11 +46,12 @@ def test_the_jacobian_is_autograds(executor, case):
 def test_the_broyden_update_satisfies_the_secant_equation():
     random, inverse = np.random.default_rng(0), _InverseHessian(6)
     hessian = np.diag(np.geomspace(1, 1e3, 6))
-    for _ in range(8):
+    for _ in range(30):  # more than wait to be written in together
         gradient = random.normal(size=6)
         step = -inverse.times(gradient)
-        inverse.update(step, hessian @ step, -step @ gradient)
+        onward = inverse.update(step, gradient, -step, after := gradient + hessian @ step, -step @ gradient)
         np.testing.assert_allclose(inverse.times(hessian @ step), step, atol=1e-9 * abs(step).max())
+        np.testing.assert_allclose(inverse.times(after), onward, atol=1e-9 * abs(step).max())
 
 
 @pytest.mark.parametrize("finish", FINISHES)

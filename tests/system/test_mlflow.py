@@ -16,6 +16,7 @@ from faults import assert_mlflow_matches_ledger, mlflow_server, write_project
 from helpers import TINY, cli, mlflow_runs, run_inline
 
 import pinnsweep
+from pinnsweep.reports.formats import as_markdown
 from pinnsweep.store.folder import Store
 from pinnsweep.tracking.mirror import Mirror
 
@@ -117,6 +118,11 @@ def test_names_that_mlflow_refuses_are_spelt_out(tmp_path):
     assert (run.data.params["const.Q_u0307"], "loss_Q_u0307_balance" in run.data.metrics) == ("1", True)
 
 
+def shows_the_best_of(store, summary):
+    best = as_markdown(pinnsweep.table("ode", store=store).head(5))
+    return best in summary.data.tags["mlflow.note.content"]
+
+
 def test_a_summary_is_current_or_absent(project):
     store, page = project / "mlruns", project / "mlruns/sweeps/ode/summary/report.html"
     (project / "start.txt").write_text("5\n")
@@ -125,7 +131,7 @@ def test_a_summary_is_current_or_absent(project):
     assert mlflow_runs(store, "ode", summary=True)[1] == []
     rerun(project, "--time-limit", "60s")
     (summary,) = mlflow_runs(store, "ode", summary=True)[1]
-    assert summary.data.metrics["best_val_loss"] == pinnsweep.table("ode", store=store).val_loss_mean[0]
+    assert shows_the_best_of(store, summary)
     page.write_text("<html>")
     pinnsweep.run(project / "ode.yaml", store=store, progress=False)
     assert "Best configs" in page.read_text()
@@ -144,9 +150,9 @@ def test_two_stores_with_one_sweep_name_keep_both_summaries(project, server):
     rerun(project, **named)
     (project / "start.txt").write_text("5\n")
     rerun(project, store="other", **named)
-    best = [pinnsweep.table("ode", store=project / each).val_loss_mean[0] for each in ("mlruns", "other")]
     summaries = mlflow_runs(None, "/Shared/ode", server, summary=True)[1]
-    assert sorted(run.data.metrics["best_val_loss"] for run in summaries) == sorted(best)
+    shown = [[shows_the_best_of(project / each, run) for each in ("mlruns", "other")] for run in summaries]
+    assert sorted(shown) == [[False, True], [True, False]]
     assert len(mlflow_runs(None, "/Shared/ode", server)[1]) == 6
 
 

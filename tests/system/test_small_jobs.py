@@ -72,7 +72,7 @@ def test_the_callers_torch_modes_change_no_result(tmp_path, mode):
 
 def test_calls_from_two_threads_agree_and_restore_the_thread_counts(tmp_path):
     def best(name):
-        sweep = {"problem": "burgers", "name": name, "settings": TINY | {"width": 13, "epochs": 300}}
+        sweep = {"problem": "slab", "name": name, "settings": TINY | {"width": 13, "epochs": 300, "finish": "none"}}
         return pinnsweep.run(sweep, store=tmp_path, progress=False).best
 
     importlib.import_module("scipy.linalg")

@@ -1,0 +1,1 @@
+"""Time to an accuracy, against other PINN libraries."""
