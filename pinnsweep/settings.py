@@ -183,6 +183,15 @@ _DECLARED = (
         (1, 10_000_000),
         neutral=AUTO,
     ),
+    Setting(
+        "finish_error",
+        float,
+        0.0,
+        "Above 0, the finish ends at the first draw at which the estimated error is under this, or it is getting "
+        "nowhere. Windows go by `window_error`.",
+        bounds=(0, 1),
+        neutral=0.0,
+    ),
     _choice("scaling", "Whether inputs, fields, terms and unknowns are scaled from the problem.", AUTO, "none"),
     _numeric(
         "w_<field>",

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -28,6 +29,7 @@ from pinnsweep.problems.window import Window
 _MOST_NUMBERS = {1: 1e6, 2: 8e6, 3: 2.5e7, 4: 2.5e7, 5: 1.5e7}  # in the system's rows, by the number of coordinates
 _STRETCHES = {1: 32, 2: 8, 3: 4}  # of time, in the test for instability
 _WITNESS_EFFORT, _CONTRADICTION, _WORTH_A_WITNESS = 0.02, 5, 0.1
+_ROUGH_EFFORT = 0.1
 _AMPLE_NUMBERS = 3e6  # beyond this, only an error that is still changing is worth finer cells
 _COMPARED_POINTS = 12_000
 _AGREEMENT = 0.15  # between the errors found on two sets of cells
@@ -83,6 +85,23 @@ def corrected(
     # The residuals that are left may cause as much error, for their size, as those that were cancelled.
     ratio, unresolved = unexplained / np.sqrt(1 - unexplained**2), level.unresolved
     return Corrected(level, samples, {name: np.hypot(ratio * errors[name], unresolved[name]) for name in errors})
+
+
+def rough_error(
+    formulation: Formulation, case: Case, model: Model, sizes: Mapping[str, float] | None = None,
+    spreads: Mapping[str, float] | None = None,
+) -> float:  # fmt: skip
+    """In the worst field, with a tenth of the effort. It is over the `spreads`, or else the fields' own variations."""
+    sizes = sizes or balanced_sizes(formulation, case)
+    with np.errstate(all="ignore"):
+        try:
+            found = corrected(formulation, case, model, sizes, _ROUGH_EFFORT)
+        except (ArithmeticError, np.linalg.LinAlgError):
+            return math.inf
+        variations, errors = _variations(found.samples), found.errors(model)
+        flat = {name: sizes[name] for name, own in variations.items() if own < _NEARLY_FLAT * sizes[name]}
+        spreads = spreads or variations | flat
+        return float(np.nan_to_num(np.max([errors[name] / spreads[name] for name in errors]), nan=np.inf))
 
 
 class Correction:

@@ -79,7 +79,10 @@ class TrainingPoints:
             with np.errstate(all="ignore"):
                 chance = 1 + np.nan_to_num(size / size.mean(), nan=0, posinf=0)
             generator = np.random.default_rng([run.seed, 3, draw])
-            chosen.append(points[..., generator.choice(len(chance), group.count, False, chance / chance.sum())])
+            if self._config["sampling"] == "quasi-random":
+                chosen.append(points[..., _evenly_by_chance(points[0], chance, group.count, generator.random())])
+            else:
+                chosen.append(points[..., generator.choice(len(chance), group.count, False, chance / chance.sum())])
         return chosen
 
     def _focused(self, group: Group, draw: int, guide: np.ndarray) -> Batch:
@@ -110,3 +113,15 @@ class TrainingPoints:
             network, name = network_for(self._maker.outline, self._config), self._config["executor"]
             judge = self._judges[group] = build_executor(network, [batch], 0, State(weights), self._device, name)
         return judge.residuals(0)
+
+
+def _evenly_by_chance(points: np.ndarray, chance: np.ndarray, count: int, offset: float) -> np.ndarray:
+    """Positions among the points [coordinates, points], at equal steps of chance along a path that visits neighbours.
+
+    Independent choices would clump, and a fit to clumped points leaves a smooth residual, which does the most harm.
+    """
+    from scipy.spatial import KDTree
+
+    path = KDTree(points.T / (np.ptp(points, axis=1) + 1e-300), leafsize=1).indices
+    passed = np.cumsum(chance[path])
+    return path[np.searchsorted(passed, (np.arange(count) + offset) / count * passed[-1])]

@@ -32,7 +32,8 @@ class GaussNewton(Finish):
             if not 0 < system.largest < np.inf:
                 return
             for _ in range(_MOST_TRIALS):
-                self._damping = max(self._damping or 1e-3 * system.largest, 1e-15 * system.largest)
+                # Weights that fit well already need little damping, and it falls only slowly.
+                self._damping = max(self._damping or min(1e-3 * system.largest, value), 1e-15 * system.largest)
                 with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
                     if found := _along_the_valley(loss, weights, residuals, system.solver(self._damping)):
                         break
@@ -47,7 +48,7 @@ class GaussNewton(Finish):
 
     @staticmethod
     def flops(work: Workload) -> float:
-        return 34 * work.gradient_flops + 3 * work.residuals * work.size * min(work.size, work.residuals)
+        return 34 * work.gradient_flops + 1.8 * work.residuals * work.size * min(work.size, work.residuals)
 
     @staticmethod
     def numbers(work: Workload) -> float:

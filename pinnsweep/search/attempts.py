@@ -14,7 +14,9 @@ from pinnsweep.models.scaling import Scaling
 from pinnsweep.models.windows import has_windows
 from pinnsweep.optimisers.base import finish_steps, last_epoch
 from pinnsweep.problems.formulation import Formulation
-from pinnsweep.search.remedies import Findings, groundwork, remedies
+from pinnsweep.search.findings import Findings
+from pinnsweep.search.refinements import exacting_start
+from pinnsweep.search.remedies import groundwork, remedies
 from pinnsweep.settings import AUTO, Config
 from pinnsweep.training.cost import cost_of
 from pinnsweep.training.limits import require_feasible
@@ -23,6 +25,8 @@ _MOST_PARAMETERS_FOR_BROYDEN = 5000  # its matrix then takes 200 MB
 _MOST_BOLDNESS, _MOST_ATTEMPTS = 3, 100
 _HELPED = 0.7  # of the best error before it
 _MARGIN, _SHORTEST = 1.2, 0.6  # on the time that an attempt is expected to take; of its finish
+_FEWEST_STEPS = 50  # of a finish that ends when it meets the tolerance, and so may be cut to any length
+_ESTIMATES = 2  # for which time is set aside
 
 
 class Attempt(NamedTuple):
@@ -47,10 +51,12 @@ class Attempts:
     ) -> None:
         """The settings that are `fixed` keep their values in the `first` config."""
         self._formulation, self._fixed, self._tolerance, self._memory = formulation, fixed, tolerance, memory
-        self.first, self._tried = Attempt("first", first), list[Config]()
+        self._nothing = ErrorEstimate.beyond_reach(formulation.outline.fields)
+        start = exacting_start(Findings(formulation, first, self._nothing, Scaling(), tolerance))
+        self.first, self._tried = Attempt("first", self._changed(first, start)), list[Config]()
         self._best: tuple[Config, ErrorEstimate] | None = None
         self._failures: Counter[str] = Counter()
-        self._seconds_per_flop = 0.0
+        self._seconds_per_flop = self._seconds_to_estimate = 0.0
 
     @property
     def is_solved(self) -> bool:
@@ -62,7 +68,7 @@ class Attempts:
         for attempt, estimate in outcomes:
             self._tried.append(attempt.config)
             if estimate and not has_windows(attempt.config):
-                self._seconds_per_flop = attempt.seconds / self._flops(attempt.config)
+                self._time(attempt, estimate)
             if estimate and (not self._best or estimate.badness < self._best[1].badness):
                 self._best = attempt.config, estimate
             if not estimate or (before and not estimate.badness < (bool(before[1].doubt), _HELPED * before[1].worst)):
@@ -84,24 +90,30 @@ class Attempts:
                 break
         return proposed
 
-    def _within(self, attempt: Attempt, seconds: float) -> Attempt | None:
-        """With a somewhat shorter finish, if that is what it takes. How long windows take cannot be foreseen."""
-        needed = _MARGIN * self._seconds_per_flop * self._flops(attempt.config)
-        if needed <= seconds or has_windows(attempt.config):
-            return attempt
-        steps = round(finish_steps(attempt.config) * seconds / needed)
-        shorter = self._changed(attempt.config, {"finish_steps": steps})
-        return attempt._replace(config=shorter) if seconds > _SHORTEST * needed and shorter != attempt.config else None
+    def _time(self, attempt: Attempt, estimate: ErrorEstimate) -> None:
+        pace = max(attempt.seconds - estimate.seconds, attempt.seconds / 2) / self._flops(attempt.config)
+        may_have_ended_early = bool(attempt.config.get("finish_error"))
+        self._seconds_per_flop = max(pace, self._seconds_per_flop) if may_have_ended_early else pace
+        self._seconds_to_estimate = estimate.seconds
 
-    def _flops(self, config: Config) -> float:
-        return cost_of(self._formulation, config).flops(0, last_epoch(config))
+    def _within(self, attempt: Attempt, seconds: float) -> Attempt | None:
+        """With a shorter finish, if that is what it takes. How long windows take cannot be foreseen."""
+        config, seconds = attempt.config, seconds - _ESTIMATES * self._seconds_to_estimate
+        needed = _MARGIN * self._seconds_per_flop * self._flops(config)
+        if needed <= seconds or has_windows(config):
+            return attempt
+        before = _MARGIN * self._seconds_per_flop * self._flops(config, config["epochs"] or 1)
+        share = (seconds - before) / (needed - before) if needed > before else 0
+        shorter = self._changed(config, {"finish_steps": round(finish_steps(config) * share)})
+        is_worthwhile = share > _SHORTEST or (config.get("finish_error") and finish_steps(shorter) >= _FEWEST_STEPS)
+        return attempt._replace(config=shorter) if is_worthwhile and shorter != config else None
+
+    def _flops(self, config: Config, epochs: int = 0) -> float:
+        return cost_of(self._formulation, config).flops(0, epochs or last_epoch(config))
 
     def _candidates(self, scaling: Scaling) -> Iterator[Attempt]:
         """A remedy that has not helped waits for the others, and comes back bolder."""
-        config, estimate = self._best or (
-            self.first.config,
-            ErrorEstimate.beyond_reach(self._formulation.outline.fields),
-        )
+        config, estimate = self._best or (self.first.config, self._nothing)
         found = Findings(self._formulation, config, estimate, scaling, self._tolerance)
         found = dataclasses.replace(found, config=self._changed(config, groundwork(found)))
         for boldness, (name, remedy) in itertools.product(range(1, 1 + _MOST_BOLDNESS), remedies(found).items()):

@@ -1,69 +1,28 @@
 """What `auto` may change about a config that has missed its tolerance. Each remedy goes by measurements alone."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pinnsweep.diagnosis.easing import easing
-from pinnsweep.models.estimate import ErrorEstimate
-from pinnsweep.models.scaling import Scaling
+from pinnsweep.models.estimate import DEFAULT_TOLERANCE
 from pinnsweep.models.windows import has_windows
 from pinnsweep.optimisers.base import finish_steps
-from pinnsweep.problems.formulation import Case, Formulation
-from pinnsweep.settings import AUTO, Config, is_eased
+from pinnsweep.problems.formulation import Case
+from pinnsweep.search.findings import FEWEST_EPOCHS, MANY_CYCLES, SOAP, Changes, Findings, Remedy, rounded
+from pinnsweep.search.refinements import EXACTING, REFINEMENTS
+from pinnsweep.settings import AUTO, is_eased
 
-Changes = Mapping[str, Any]
-
-_LOST = 0.3  # an error beyond which a run has missed the solution altogether, and not just its details
-_MANY_CYCLES = 2
-_CORNER = 0.02  # of the extents
 _NEWTON_STEPS = 150
 _FAR_OFF = 3  # for a scale
-_FEWEST_EPOCHS = 1000  # a finish does nearly as well after these as after the default's
-_SOAP = {"optimiser": "soap", "lr": 1e-2, "lr_decay": 0.1}
-
-
-@dataclass(frozen=True)
-class Findings:
-    """About the best attempt so far."""
-
-    formulation: Formulation
-    config: Config
-    estimate: ErrorEstimate
-    scaling: Scaling  # the pilot's
-    tolerance: float
-
-    @property
-    def is_lost(self) -> bool:
-        return min(self.estimate.by_field.values()) > _LOST or bool(self.estimate.doubt)
-
-    @property
-    def focus(self) -> Changes:
-        """A finish draws its points where the residual is large, but misses a corner that is too small for them."""
-        domain, peak = self.formulation.outline.domain, self.estimate.peak
-        edges = sum(abs(np.subtract(domain[name], peak[name])).min() < _CORNER * np.ptp(domain[name]) for name in peak)
-        return {"resample": "focused"} if edges >= min(2, len(domain)) else {}
-
-    def points(self, factor: float, on_faces: float = 1.0) -> Changes:
-        terms = {term.name: term for term in self.formulation.terms if term.is_sampled}
-        return {
-            f"points_{name}": round(self.config[f"points_{name}"] * factor * (1 if term.place.is_volume else on_faces))
-            for name, term in terms.items()
-        }
-
-    def weighed_equations(self, factor: float) -> Changes:
-        names = {f"weight_{term.name}" for term in self.formulation.terms if term.kind == "equation"}
-        return {name: _rounded(self.config[name] * factor) for name in names}
 
 
 def groundwork(found: Findings) -> Changes:
     """Goes with every remedy: exact periodicity, SOAP, and the corrected fields' scales where those are far larger."""
     config, better = found.config, found.estimate.scaling
-    changes: dict[str, Any] = {"embed": "periodic", "epochs": min(config["epochs"], _FEWEST_EPOCHS)}
-    changes |= _SOAP if config["epochs"] else {}
+    changes: dict[str, Any] = {"embed": "periodic", "epochs": min(config["epochs"], FEWEST_EPOCHS)}
+    changes |= SOAP if config["epochs"] else {}
     if better is None or config["scaling"] != AUTO or found.formulation.outline.transforms:
         return changes
     ratios = {name: w / found.scaling.fields[name][0] for name, (w, _) in better.fields.items()}
@@ -75,19 +34,19 @@ def groundwork(found: Findings) -> Changes:
     for name in found.formulation.term_names:
         labels = [term.label for term in found.formulation.terms if term.name == name]
         logs = np.concatenate([np.log(np.divide(found.scaling.terms[each], better.terms[each])) for each in labels])
-        changes[f"weight_{name}"] = _rounded(config[f"weight_{name}"] * math.exp(2 * logs.mean()))
+        changes[f"weight_{name}"] = rounded(config[f"weight_{name}"] * math.exp(2 * logs.mean()))
     return changes
 
 
 def _sines(found: Findings, boldness: int) -> Changes:
     """A network of tanh is slow to learn many cycles. Along its input, a cycle of the domain is half a cycle."""
-    cycles = {name: count for name, count in found.estimate.cycles.items() if count >= _MANY_CYCLES}
+    cycles = {name: count for name, count in found.estimate.cycles.items() if count >= MANY_CYCLES}
     if not cycles or any(found.config[f"fourier.{name}"] != AUTO for name in cycles):
         return {}
-    frequencies = {f"fourier.{name}": _rounded(count / 2) for name, count in cycles.items()}
+    frequencies = {f"fourier.{name}": rounded(count / 2) for name, count in cycles.items()}
     points = found.points(1 + boldness, on_faces=max(1.0, max(cycles.values()) / 3))
     # Sines start with large derivatives, which the equations would flatten before the conditions are met.
-    return {**frequencies, **points, **found.weighed_equations(0.1**boldness), "width": _wider(found, boldness - 1)}
+    return {**frequencies, **points, **found.weighed_equations(0.1**boldness), "width": found.wider(boldness - 1)}
 
 
 def _windows(found: Findings, boldness: int) -> Changes:
@@ -95,15 +54,18 @@ def _windows(found: Findings, boldness: int) -> Changes:
     config, shortfall = found.config, found.estimate.worst / found.tolerance
     if "windows" not in config:
         return {}
-    if has_windows(config):
+    if config["windows"] == AUTO:
         error = config["window_error"] / (2 * min(shortfall, 100) * boldness)
-        return {"window_error": _rounded(error), "width": _wider(found, boldness - 1), **found.points(1.3**boldness)}
+        return {"window_error": rounded(error), "width": found.wider(boldness - 1), **found.points(1.3**boldness)}
     defaults, across = found.formulation.catalog.defaults(), len(found.formulation.outline.domain) - 1
     share = 0.6 * max(1, across) * 1.5 ** (boldness - 1)
+    # How long windows take cannot be foreseen, so a rough answer is secured before an exacting one is sought.
+    aim = found.tolerance if found.tolerance >= EXACTING else DEFAULT_TOLERANCE * min(found.estimate.worst, 1)
+    error = rounded(max(aim, found.tolerance) / 5**boldness)
     return {
-        **{"windows": AUTO, "window_error": _rounded(found.tolerance / 5**boldness), "width": 12 + 4 * boldness},
+        **{"windows": AUTO, "window_error": error, "width": 12 + 4 * boldness},
         **{name: round(defaults[name] * share) for name in found.points(1)},
-        **{"epochs": 0, "finish": "gauss-newton", "finish_steps": 30, "resample": AUTO},
+        **{"epochs": 0, "finish": "gauss-newton", "finish_steps": 30, "finish_error": 0.0, "resample": AUTO},
     }
 
 
@@ -126,7 +88,7 @@ def _longer(found: Findings, boldness: int) -> Changes:
 
 def _larger(found: Findings, boldness: int) -> Changes:
     steps = round(1.5 * finish_steps(found.config))
-    return {"width": _wider(found, boldness), "finish_steps": steps, **found.focus, **found.points(1.3, 1.3)}
+    return {"width": found.wider(boldness), "finish_steps": steps, **found.focus, **found.points(1.3, 1.3)}
 
 
 def _heavier_equations(found: Findings, boldness: int) -> Changes:
@@ -147,11 +109,8 @@ def _causality(found: Findings, boldness: int) -> Changes:
     """It does what windows do, less exactly, and also where they cannot be used."""
     if not found.is_lost or "causal" not in found.config or has_windows(found.config):
         return {}
-    return {"causal": 10.0 ** (1 + boldness), "epochs": 10 * _FEWEST_EPOCHS * boldness}
+    return {"causal": 10.0 ** (1 + boldness), "epochs": 10 * FEWEST_EPOCHS * boldness}
 
-
-# The number is 1 at first, and grows each time that it has not helped. The first change is the point of the remedy.
-Remedy = Callable[[Findings, int], Changes]
 
 _REMEDIES: dict[str, Remedy] = {
     "sines": _sines,
@@ -178,18 +137,14 @@ REASONS = {
     "causality": "The shape was wrong, as when late times settle before early ones.",
     "larger": "The network may be too small.",
     "heavier equations": "A small residual may cause a large error, as in a slender body.",
+    "plane waves": "The solution is wavy; if it is a few waves, one layer of sines fits it exactly.",
+    "deeper": "The shape is right; a deep, narrow network and Gauss-Newton steps give the most digits.",
+    "to the end": "The shape is right; Broyden's method goes on until the tolerance is met.",
 }
 
 
 def remedies(found: Findings) -> dict[str, Remedy]:
     """The likeliest first. A run that has the right shape needs effort, and one that has not needs another way."""
     first = ["windows"] if has_windows(found.config) else [] if found.is_lost else ["gauss-newton", "longer"]
-    return {name: _REMEDIES[name] for name in (*first, *_REMEDIES)}
-
-
-def _wider(found: Findings, steps: int) -> int:
-    return round(found.config["width"] * 1.3**steps)
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")
+    refinements = REFINEMENTS if found.tolerance < EXACTING and not found.is_lost else {}
+    return refinements | {name: _REMEDIES[name] for name in (*first, *_REMEDIES)}

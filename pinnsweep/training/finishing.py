@@ -16,6 +16,7 @@ from pinnsweep.models.model import Model
 from pinnsweep.optimisers.base import Finish, finish_of, finish_steps, last_epoch, resampling
 from pinnsweep.problems.formulation import Case
 from pinnsweep.settings import AUTO, Run, is_eased
+from pinnsweep.training.goal import Goal
 from pinnsweep.training.journal import Journal
 from pinnsweep.training.safeguards import mean_residual_on_new_points, tempered
 
@@ -58,6 +59,8 @@ class Finishing:
             mean_residual_on_new_points(self._maker, self._run) if resamples or self._points.ease else self._loss.value
         )
         guide, best, lowest = start, start, judge(start)
+        error = config.get("finish_error", 0.0)
+        goal = Goal(self._maker.formulation, Case.of(config, self._run.seed), error)
         for position, stop in enumerate(sorted(epoch for epoch in {*logged, *drawn} if epoch > entry.reached)):
             if position and (resamples or self._points.ease):
                 self._redraw(guide)
@@ -69,20 +72,25 @@ class Finishing:
                     yield
             entry.reached = stop  # even if the optimiser ended early, so that all runs log the same epochs
             guide, verdict = self._weights, judge(self._weights)
-            if verdict < lowest or self._points.ease:
+            is_over = error > 0 and not self._points.ease and goal.is_over(self._model(), verdict)
+            is_last = is_over or stop == last_epoch(config)
+            if verdict < lowest or self._points.ease or goal.estimate:
                 best, lowest = guide, verdict
-            elif verdict > _SETBACK * lowest or stop == last_epoch(config):
+            elif verdict > _SETBACK * lowest or is_last:
                 # It has hidden an error between its points. The next draw finds that error, and so bars the way.
                 self._hold(best)
-            if stop == last_epoch(config):
+            if is_last:
                 self._explain(is_unchanged=best is start)
+                entry.estimate = goal.estimate
+                for epoch in sorted(epoch for epoch in logged if epoch >= stop):
+                    self._log(epoch)
+                return
             if stop in logged:
                 self._log(stop)
 
     def add_intervals(self) -> None:
         """To the last log point. They would mean nothing for a fit that misses its observations."""
-        model = Model(self._maker.outline, self._config, self._maker.scaling(self._run), self._weights)
-        if worst_miss(self._maker.formulation, Case.of(self._config, self._run.seed), model):
+        if worst_miss(self._maker.formulation, Case.of(self._config, self._run.seed), self._model()):
             return
         widths = half_widths(
             self._loss,
@@ -92,6 +100,9 @@ class Finishing:
             self._maker.formulation.evidence.sigma,
         )
         self._entry.points[self._entry.reached][-len(widths) :] = widths
+
+    def _model(self) -> Model:
+        return Model(self._maker.outline, self._config, self._maker.scaling(self._run), self._weights)
 
     def _draw(self, guide: np.ndarray) -> list[Batch]:
         draw = 0 if self._resampling == "none" else _FIRST_DRAW + self._entry.reached

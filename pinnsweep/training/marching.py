@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from pinnsweep.diagnosis.balance import balanced_sizes
-from pinnsweep.diagnosis.correction import corrected
+from pinnsweep.diagnosis.correction import rough_error
 from pinnsweep.diagnosis.scales import scaling_of_window
 from pinnsweep.executors.base import State
 from pinnsweep.executors.choice import build_executor
@@ -33,7 +33,6 @@ _FIRST_SHARE, _SHORTEST_SHARE = 1 / 8, 1e-3  # of the whole time
 _MOST_PASSES, _MOST_RETRIES = 4, 3
 _PROGRESS = 0.6  # a pass or a retry that leaves more of the error than this has not helped
 _LONGER, _WIDER, _WIDEST = 1.5, 1.3, 2  # the last is a factor on the run's own width
-_CHECK_EFFORT = 0.1
 
 
 @dataclass
@@ -145,7 +144,7 @@ class Marching:
     def _trained(self, link: Link, attempt: int) -> Generator[None, None, Link]:
         window, most = self._window(link), max(self._config[name] for name in self._config if "points_" in name)
         scaling = scaling_of_window(self._maker.formulation, window, self._case, self._scaling)
-        config = {**self._config, "windows": 1, "width": link.width, f"weight_{HANDOVER}": 1.0}
+        config = {**self._config, "windows": 1, "width": link.width, "finish_error": 0.0, f"weight_{HANDOVER}": 1.0}
         config[f"points_{HANDOVER}"] = max(1, most // 4)
         seed = np.random.SeedSequence([self._run.seed, self._done, attempt]).generate_state(1)[0]
         run, maker = Run("", config, int(seed)), BatchMaker(window, lambda _: scaling)
@@ -170,13 +169,7 @@ class Marching:
         """That which the window adds, in its worst field."""
         window = self._window(link)
         model = Model(window.outline, {**self._config, "windows": 1, "width": link.width}, self._scaling, link.weights)
-        with np.errstate(all="ignore"):
-            try:
-                errors = corrected(window, self._case, model, self._sizes, _CHECK_EFFORT).errors(model)
-            except (ArithmeticError, np.linalg.LinAlgError):
-                return math.inf
-        spreads = self._scaling.spreads
-        return float(np.nan_to_num(np.max([errors[name] / spreads[name] for name in errors]), nan=np.inf))
+        return rough_error(window, self._case, model, self._sizes, self._scaling.spreads)
 
     def _model(self) -> Model:
         return Model(self._outline, self._config, self._scaling, joined(self._links))

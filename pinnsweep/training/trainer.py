@@ -69,7 +69,7 @@ class Trainer:
         else:
             yield from self._descend_and_finish(pack, journal)
         for run, entry in zip(pack.runs, journal.entries) if pack.is_estimated else ():
-            if not entry.diverged and entry.weights is not None:
+            if not entry.diverged and entry.weights is not None and not entry.estimate:
                 yield 0.999, None
                 model = Model(self.formulation.outline, run.config, self.maker.scaling(run), entry.weights)
                 (entry.estimate,) = estimate_errors(self.formulation, Case.of(run.config, run.seed), [model])
