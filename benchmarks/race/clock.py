@@ -15,7 +15,7 @@ class Clock:
     def __init__(self):
         order = json.loads(sys.argv[1])
         self.contest, self.seed, self.target = CONTESTS[order["contest"]], order["seed"], order["target"]
-        self._started, self._most_seconds = order["started"], order["most_seconds"]
+        self._started, self.most_seconds = order["started"], order["most_seconds"]
         self._reference = np.load(order["reference"])
 
     def points(self, *axes):
@@ -27,7 +27,7 @@ class Clock:
         seconds, error = now - self._started, np.linalg.norm(np.ravel(predict()) - truth) / np.linalg.norm(truth)
         print("reading", seconds, error, flush=True)
         self._started += time.time() - now
-        return seconds > self._most_seconds or not error > self.target / 2
+        return seconds > self.most_seconds or not error > self.target / 2
 
 
 def through_tanh(layers, points):

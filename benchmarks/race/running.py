@@ -18,7 +18,7 @@ from benchmarks.printing import header, row
 from benchmarks.race.contests import CONTESTS
 
 PEERS, TARGETS, SEEDS = ("jinns", "scimba", "deepxde"), (1e-4, 1e-6), (0, 1, 2)
-MOST_SECONDS = 100
+MOST_SECONDS = 60
 
 
 def readings(tool, core, **order):
@@ -46,7 +46,7 @@ def _heat(name, seed, reference, cores):
         own = readings(peer, target=min(TARGETS), most_seconds=most_seconds, **order)
         results[peer] = [*(seconds_to(target, own) for target in TARGETS), own[-1][1]]
         most_seconds = min(most_seconds, seconds_to(min(TARGETS), own))
-    ours = [readings("pinnsweep", target=target, most_seconds=math.inf, **order) for target in TARGETS]
+    ours = [readings("pinnsweep", target=target, most_seconds=MOST_SECONDS, **order) for target in TARGETS]
     cores.put(core)
     return {"pinnsweep": [*map(seconds_to, TARGETS, ours), ours[-1][-1][1]]} | results
 

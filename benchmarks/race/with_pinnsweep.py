@@ -1,4 +1,4 @@
-"""`solve`, with only the tolerance set. Only the model that it returns is scored."""
+"""`solve`, with only a tolerance and the time limit. Only the model that it returns is scored."""
 
 from operator import methodcaller
 from types import SimpleNamespace
@@ -35,8 +35,9 @@ def problem_of(contest):
 
 if __name__ == "__main__":
     clock = Clock()
+    keys = {"tolerance": clock.target, "time_limit": clock.most_seconds, "set": {"seeds": [clock.seed]}}
     try:
-        model = pinnsweep.solve(problem_of(clock.contest), tolerance=clock.target, set={"seeds": [clock.seed]})
+        model = pinnsweep.solve(problem_of(clock.contest), **keys)
     except pinnsweep.NotSolved as failure:
         model = failure.model
     domain = clock.contest.domain

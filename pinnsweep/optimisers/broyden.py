@@ -14,6 +14,7 @@ from pinnsweep.optimisers.base import Finish, Iterates, Workload
 
 _DECREASE, _FLATTENING = 1e-4, 0.9  # Wolfe's conditions
 _MOST_WAITING = 24  # updates
+_LEARNING = 0.1
 
 
 class Broyden(Finish):
@@ -21,22 +22,26 @@ class Broyden(Finish):
 
     def __init__(self) -> None:
         self._inverse: _InverseHessian | None = None
+        self._size = 1.0  # of the step that is tried first: a running mean of those that would have been best
 
     def iterate(self, loss: LeastSquares, weights: np.ndarray) -> Iterates:
         inverse, (value, gradient) = self._inverse or _InverseHessian(len(weights)), loss.value_and_gradient(weights)
         newton = inverse.times(gradient)
         while 0 < value < np.inf:
-            shortened = min(1.0, value / (gradient @ gradient + 1e-300)) if inverse.is_fresh else 1.0
-            size, reached, slope = _search(loss, weights, -shortened * newton, value, gradient)
+            tried = min(1.0, value / (gradient @ gradient + 1e-300)) if inverse.is_fresh else self._size
+            share, reached, slope = _search(loss, weights, -tried * newton, value, gradient)
             if not reached < value:
                 if inverse.is_fresh:
                     return
                 inverse, newton = _InverseHessian(len(weights)), gradient
                 continue
-            step = -size * shortened * newton
-            newton = inverse.update(
-                step, gradient, newton, slope, step @ step if inverse.is_fresh else -size * (step @ gradient)
-            )
+            size = share * tried
+            descent = (step := -size * newton) @ gradient
+            if not inverse.is_fresh:
+                # The scaled matrix asks for about twice the best step, and a second try would cost another gradient.
+                best = size * np.clip(descent / min(descent - step @ slope, -1e-300), 1 / 4, 4)
+                self._size = min(1.0, self._size * (best / self._size) ** _LEARNING)
+            newton = inverse.update(step, gradient, newton, slope, step @ step if inverse.is_fresh else -size * descent)
             self._inverse, weights, value, gradient = inverse, weights + step, reached, slope
             yield weights, value
 

@@ -53,7 +53,12 @@ class Attempts:
         self._formulation, self._fixed, self._tolerance, self._memory = formulation, fixed, tolerance, memory
         self._nothing = ErrorEstimate.beyond_reach(formulation.outline.fields)
         start = exacting_start(Findings(formulation, first, self._nothing, Scaling(), tolerance))
-        self.first, self._tried = Attempt("first", self._changed(first, start)), list[Config]()
+        catalog = formulation.catalog
+        is_tuned = any(  # by an earlier stage, whose winner is then tried as it is
+            first[name] != own.default and catalog.concerns_training(name) and name not in (*fixed, "finish")
+            for name, own in catalog.items()
+        )
+        self.first, self._tried = Attempt("first", first if is_tuned else self._changed(first, start)), list[Config]()
         self._best: tuple[Config, ErrorEstimate] | None = None
         self._failures: Counter[str] = Counter()
         self._seconds_per_flop = self._seconds_to_estimate = 0.0

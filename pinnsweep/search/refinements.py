@@ -16,7 +16,7 @@ _LIGHTER, _ON_FACES = 0.1, 2.5
 _SHORT_BROYDEN = {"finish_steps": 6000, "resample_every": 200}
 _SHORT_NEWTON = {"finish": "gauss-newton", "finish_steps": 200, "resample_every": 10}
 # The time limit cuts these down.
-_LONG_BROYDEN = {"finish": "broyden", "finish_steps": 200_000, "resample_every": 250}
+_LONG_BROYDEN = {"finish_steps": 200_000, "finish": "broyden", "resample_every": 250}
 _LONG_NEWTON = {"finish": "gauss-newton", "finish_steps": 5000, "resample_every": 10}
 _WINDOW_CYCLES = 4, 1.5  # in time: from so many on there are windows, with about so many in each
 _LEAST_FREQUENCY = 0.4  # cycles per unit of the network's input

@@ -1,0 +1,88 @@
+"""Tolerances far below the default: finishes that end when they have met an error, and what `auto` does with them."""
+
+import numpy as np
+import pytest
+from helpers import run_inline
+from wrong_models import poisson, travelling, true_error
+
+import pinnsweep
+from pinnsweep.losses.points import _evenly_by_chance
+from pinnsweep.models.estimate import ErrorEstimate
+from pinnsweep.models.model import Model
+from pinnsweep.models.scaling import Scaling
+from pinnsweep.optimisers.base import last_epoch
+from pinnsweep.problems.formulation import Formulation
+from pinnsweep.search.sweep import load_sweep
+from pinnsweep.settings import Run
+from pinnsweep.training.pack import Pack
+from pinnsweep.training.trainer import Trainer
+
+LONG = {"layers": 2, "width": 8, "epochs": 0, "finish": "broyden", "finish_steps": 50_000, "resample_every": 25}
+
+
+def finished(problem, **settings):
+    """The last segment, its model, and the iterations that were really made."""
+    formulation = Formulation(problem)
+    config = formulation.catalog.defaults() | LONG | {"points_loaded": 100} | settings
+    trainer, run = Trainer(formulation, report_seconds=0), Run("", config, 0)
+    reports = list(trainer.train(Pack((run,), 0, last_epoch(config))))
+    segment = reports[-1].segments[-1]
+    return segment, Model(formulation.outline, config, trainer.maker.scaling(run), segment.weights), len(reports)
+
+
+@pytest.mark.parametrize("error", [1e-3, 1e-6])
+def test_a_finish_ends_soon_after_it_meets_its_error(error):
+    segment, model, steps = finished(poisson(3), finish_error=error)
+    assert error / 100 < true_error(poisson(3), model) < 1.2 * error and steps < 5000
+    assert segment.outcome == "finished" and segment.estimate.meets(error)
+    assert segment.epochs[-10:] == list(range(5000, 50_001, 5000))
+
+
+@pytest.mark.parametrize("waves", [2, 12], ids=["stalled", "lost"])
+def test_a_finish_that_gets_nowhere_gives_up(waves):
+    segment, _, steps = finished(poisson(waves), finish_error=1e-12, layers=1, width=2)
+    assert segment.outcome == "finished" and segment.estimate is None and steps < 5000
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_even_choices_give_each_part_its_share_of_the_chance(seed):
+    random = np.random.default_rng(seed)
+    points = random.random((2, 20_000))
+    chance = 1 + 5 * points[0] ** 2
+    chosen = points[:, _evenly_by_chance(points, chance, 2000, random.random())]
+    counts, _, _ = np.histogram2d(*chosen, 4, [(0, 1)] * 2)
+    shares, _, _ = np.histogram2d(*points, 4, [(0, 1)] * 2, weights=chance / chance.sum())
+    assert np.sqrt(np.mean((counts - 2000 * shares) ** 2)) < 4  # independent choices would be off by 11
+
+
+def test_a_tight_tolerance_is_met_through_windows_and_plane_waves():
+    problem = travelling(32)
+    start = {"epochs": 0, "points_carried": 200, "points_start": 60}
+    model = pinnsweep.solve(problem, tolerance=1e-7, set=start)
+    assert true_error(problem, model) < 2e-7
+    assert model.config["layers"] == 1 and len(model.windows) > 1
+
+
+def search(**keys):
+    return load_sweep({"problem": poisson(), "tolerance": 1e-8, "stages": [{"method": "auto"}], **keys}).stages[0]
+
+
+def test_long_finishes_are_cut_to_the_time_that_is_left():
+    def steps(seconds):
+        attempts = search().attempts({})
+        attempts.tell([(attempts.first._replace(seconds=10), ErrorEstimate({"u": 1e-5}, {"x": 0.5}))])
+        return {each.remedy: each.config["finish_steps"] for each in attempts.propose(2, Scaling(), seconds)}
+
+    short, long = steps(50), steps(100)
+    assert list(short) == ["deeper", "to the end"]
+    assert all(2 <= long[name] / short[name] < 2.3 for name in short)
+
+
+def test_it_starts_from_an_earlier_winner_as_it_is_and_keeps_what_is_fixed(tmp_path):
+    assert search().attempts({"width": 7}).first.config["width"] == 7
+    fixed = {"layers": 2, "width": 8, "epochs": 0, "points_loaded": 100}
+    sweep = {"name": "own", "problem": poisson(), "tolerance": 1e-6, "stages": [{"method": "auto", "settings": fixed}]}
+    run_inline(sweep, tmp_path)
+    model = pinnsweep.model("own", store=tmp_path)
+    assert model.solved and model.config.items() >= (fixed | {"finish_error": 1e-6}).items()
+    assert run_inline(sweep, tmp_path).jobs == []
