@@ -43,7 +43,7 @@ def main():
     parser.add_argument("--only", nargs="+", metavar="NAME", help="only these shapes, or these problems")
     parser.add_argument("--engine-only", action="store_true", help="do not run the shapes through the CLI and the API")
     parser.add_argument(
-        "--keep", metavar="DIR", help="keep the stores of `sweep`, `overhead` and `polish` in this folder"
+        "--keep", metavar="DIR", help="keep the stores of `sweep`, `overhead` and `polish`, and the runs of `records`"
     )
     parser.add_argument("--store", default="mlruns", help="where the sections on searches keep their sweeps")
     parser.add_argument("--files", type=Path, metavar="DIR", help="the folder of public files, for `records`")

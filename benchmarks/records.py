@@ -179,11 +179,13 @@ def records(options):
             row(name, f"{record.goal:g}", "needs --files", *[""] * 5)
             continue
         with run_job(sweep_of(name, options.files)) as job:
-            model, runs = pinnsweep.model("bench", store=job.store), job.table("runs").query("status == 'finished'")
+            model, runs = pinnsweep.model("bench", store=job.store), job.table("runs")
         own = record.reference and record.reference()
         file = options.files and record.file and record.file(options.files)
         floor = own and file and _relative({"u": own["u"]}, file)
         errors = own and error_of(model, own), file and error_of(model, file), floor
         figures = (f"{each:.1e}" if each else "" for each in errors)
+        if options.keep:
+            runs.to_csv(Path(options.keep, f"{name}.csv"))
         verdict = f"{model.verdict.partition(':')[0]}, {model.error_estimate:.1e}"
         row(name, f"{record.goal:g}", *figures, verdict, f"{len(runs)}: {runs.variant.iloc[0]}", f"{job.wall:.0f}")

@@ -16,8 +16,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 def settings_table():
     def values(setting):
         low, high = setting.bounds
-        numbers = "any" if low == -math.inf else f"≥ {low}" if high == math.inf else f"{low:,} to {high:,}"
-        return ", ".join(f"`{choice}`" for choice in setting.choices) or numbers
+        ends = f"{low:,} to {high:,}".removesuffix(".0")
+        numbers = "any" if low == -math.inf else f"≥ {low}" if high == math.inf else ends
+        return ", ".join([*[numbers] * (setting.kind is not str), *(f"`{each}`" for each in setting.choices)])
 
     def default(setting):
         return "" if setting.default is None else f"`{setting.default}`"

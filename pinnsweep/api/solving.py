@@ -1,9 +1,11 @@
 """`solve`."""
 
+import dataclasses
 import time
 from collections.abc import Mapping
 from typing import Any
 
+from pinnsweep.diagnosis.correction import estimate_errors
 from pinnsweep.errors import NotSolved
 from pinnsweep.isolation import one_thread, plain_torch
 from pinnsweep.models.estimate import DEFAULT_TOLERANCE
@@ -45,10 +47,13 @@ def solve(
             run = Run("", attempts[0].config, stage.seeds[0])
             pack = Pack((run,), 0, last_epoch(run.config), is_estimated=True)
             segments = [each for done in trainer.train(pack, deadline - time.monotonic()) for each in done.segments]
-            estimate = segments[-1].estimate if segments else None
-            if estimate and (weights := segments[-1].weights) is not None:
-                outline = sweep.formulation.outline
-                models.append(Model(outline, run.config, scaling, weights, estimate, sweep.context.tolerance))
+            estimate, last = None, segments[-1] if segments else None
+            if last and last.weights is not None and last.outcome != "diverged":
+                model, estimate = Model(sweep.formulation.outline, run.config, scaling, last.weights), last.estimate
+                if not estimate and run.config["finish_error"]:  # the time limit has cut a long finish short
+                    (estimate,) = estimate_errors(sweep.formulation, Case.of(run.config, run.seed), [model])
+                if estimate:
+                    models.append(dataclasses.replace(model, estimate=estimate, tolerance=sweep.context.tolerance))
             search.tell([(attempts[0]._replace(seconds=sum(each.seconds for each in segments)), estimate)])
             attempts = search.propose(1, scaling, deadline - time.monotonic())
     best = min(models, key=lambda model: model.estimate.badness, default=None)  # type: ignore[union-attr]

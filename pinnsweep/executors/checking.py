@@ -8,6 +8,7 @@ from pinnsweep.executors.base import Executor, State
 from pinnsweep.executors.torch_executor import TorchExecutor
 
 _TOLERANCES = {False: 1e-4, True: 2e-2}  # by whether products are rounded to TF32
+_NEVER_ROUNDING = 0.1
 _NUDGE = 0.03  # of the weights: fresh biases are zero, which would hide their faults
 
 
@@ -42,9 +43,9 @@ def disagreement(executor: Executor) -> tuple[float, str]:
         }
     executor.load(held)
     executor.update_all(batches[: executor.trained])
-    # Where plain float32 loses digits, so may a kernel.
+    # Where plain float32 loses digits, so may a kernel, but never so many that zeros would pass.
     tolerance = _TOLERANCES[getattr(network, "tf32", False)]
-    wrong = (name for name, (error, rounding) in found.items() if error > tolerance * max(1, rounding / 1e-6))
+    wrong = (name for name, (error, own) in found.items() if error > min(_NEVER_ROUNDING, max(tolerance, 100 * own)))
     return max(error for error, _ in found.values()), next(wrong, "")
 
 

@@ -122,6 +122,7 @@ def _evenly_by_chance(points: np.ndarray, chance: np.ndarray, count: int, offset
     """
     from scipy.spatial import KDTree
 
-    path = KDTree(points.T / (np.ptp(points, axis=1) + 1e-300), leafsize=1).indices
-    passed = np.cumsum(chance[path])
+    extents = np.ptp(points, axis=1)
+    path = KDTree(points.T / np.where(extents > 0, extents, 1), leafsize=1).indices
+    passed = np.cumsum(np.minimum(chance, chance.sum() / count)[path])  # or a singular corner would take them all
     return path[np.searchsorted(passed, (np.arange(count) + offset) / count * passed[-1])]

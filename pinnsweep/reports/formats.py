@@ -71,7 +71,7 @@ def _to_width(width: float, value: float) -> str:
 
 def describe(settings: Mapping[str, Any]) -> str:
     return ", ".join(
-        f"{name} = {f'{value:.3g}' if isinstance(value, float) else value}" for name, value in settings.items()
+        f"{name} = {f'{value:.6g}' if isinstance(value, float) else value}" for name, value in settings.items()
     )
 
 

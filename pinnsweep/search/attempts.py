@@ -26,6 +26,7 @@ _MOST_BOLDNESS, _MOST_ATTEMPTS = 3, 100
 _HELPED = 0.7  # of the best error before it
 _MARGIN, _SHORTEST = 1.2, 0.6  # on the time that an attempt is expected to take; of its finish
 _FEWEST_STEPS = 50  # of a finish that ends when it meets the tolerance, and so may be cut to any length
+_MUCH_LONGER = 1.5
 _ESTIMATES = 2  # for which time is set aside
 
 
@@ -41,6 +42,14 @@ def default_finish(formulation: Formulation, config: Config) -> dict[str, str]:
         return {}
     is_small = network_for(formulation.outline, config).size <= _MOST_PARAMETERS_FOR_BROYDEN
     return {"finish": "broyden" if is_small else "lbfgs"}
+
+
+def _repeats(config: Config, earlier: Config) -> bool:
+    """A finish whose length the time limit has set is worth repeating only if it can go much further."""
+    if not config.get("finish_error"):
+        return config == earlier
+    is_alike = {**config, "finish_steps": 0} == {**earlier, "finish_steps": 0}
+    return is_alike and finish_steps(config) < _MUCH_LONGER * finish_steps(earlier)
 
 
 class Attempts:
@@ -88,8 +97,11 @@ class Attempts:
             return []
         proposed: list[Attempt] = []
         in_time = filter(None, (self._within(each, seconds) for each in self._candidates(scaling)))
-        for attempt in itertools.chain(in_time, self._candidates(scaling)):
-            if attempt.config not in (*self._tried, *(each.config for each in proposed)) and self._fits(attempt.config):
+        # One that is cut off can be resumed, but a finish that only the time limit bounds would never end.
+        overlong = (each for each in self._candidates(scaling) if not each.config.get("finish_error"))
+        for attempt in itertools.chain(in_time, overlong):
+            earlier = (*self._tried, *(each.config for each in proposed))
+            if not any(_repeats(attempt.config, each) for each in earlier) and self._fits(attempt.config):
                 proposed.append(attempt)
             if len(proposed) == count:
                 break

@@ -56,14 +56,14 @@ def _plane_waves(found: Findings, boldness: int) -> Changes:
         windows["windows"] = math.ceil(cycles[time] / _WINDOW_CYCLES[1]) if cycles[time] > _WINDOW_CYCLES[0] else 1
         cycles[time] /= windows["windows"]
     frequencies = {f"fourier.{name}": rounded(max(own / 2, _LEAST_FREQUENCY)) for name, own in cycles.items()}
-    return {**_shape(found, 1, 64), **frequencies, **windows, "epochs": 0, **_SHORT_NEWTON, **_exacting(found, 1)}
+    return {**_SHORT_NEWTON, **_shape(found, 1, 64), **frequencies, **windows, "epochs": 0, **_exacting(found, 1)}
 
 
 def _deeper(found: Findings, boldness: int) -> Changes:
     """For as many weights, depth follows fronts and curved edges more closely than width does."""
     if has_windows(found.config):
         return {}
-    return {**_shape(found, 5, 14 * 1.3 ** (boldness - 1)), **_LONG_NEWTON, **_long(found, boldness)}
+    return {**_LONG_NEWTON, **_shape(found, 5, 14 * 1.3 ** (boldness - 1)), **_long(found, boldness)}
 
 
 def _to_the_end(found: Findings, boldness: int) -> Changes:

@@ -22,6 +22,7 @@ from pinnsweep.training.safeguards import mean_residual_on_new_points, tempered
 
 _LOG_POINTS = 10
 _SETBACK = 3
+_MOST_EASED = 3  # times a finish's default steps
 _FIRST_DRAW = 2**40  # beyond those of Adam
 
 
@@ -80,6 +81,9 @@ class Finishing:
                 # It has hidden an error between its points. The next draw finds that error, and so bars the way.
                 self._hold(best)
             if is_last:
+                if stop < last_epoch(config):
+                    outcome = "met `finish_error`" if goal.estimate else "was getting nowhere"
+                    entry.reason = f"the finish {outcome} after {stop - config['epochs']:,} steps"
                 self._explain(is_unchanged=best is start)
                 entry.estimate = goal.estimate
                 for epoch in sorted(epoch for epoch in logged if epoch >= stop):
@@ -87,6 +91,7 @@ class Finishing:
                 return
             if stop in logged:
                 self._log(stop)
+            yield
 
     def add_intervals(self) -> None:
         """To the last log point. They would mean nothing for a fit that misses its observations."""
@@ -114,7 +119,10 @@ class Finishing:
 
     @property
     def _ease(self) -> float:
-        done = max(0, self._entry.reached - self._config["epochs"]) / max(1, finish_steps(self._config))
+        steps, finish = finish_steps(self._config), finish_of(self._config)
+        if finish and self._config.get("finish_error"):  # then the steps are only a bound
+            steps = min(steps, _MOST_EASED * finish.default_steps)
+        done = max(0, self._entry.reached - self._config["epochs"]) / max(1, steps)
         return max(0.0, 1 - 2 * done) if is_eased(self._config) else 0.0
 
     def _redraw(self, guide: np.ndarray) -> None:

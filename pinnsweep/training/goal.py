@@ -8,6 +8,7 @@ from pinnsweep.models.model import Model
 from pinnsweep.problems.formulation import Case, Formulation
 
 _NEAR = 2  # times the goal: a predicted error that is worth checking
+_MOST_CORRECTION = 3  # of the rough estimate by one full estimate, which may itself have failed
 _STALE = 10  # once the residuals have fallen so far, their ratio to the error is measured again
 _FEWEST_DRAWS, _LEAST_GAIN = 32, 1.2  # the second is over the latter half of the draws
 _LOST, _DRAWS_TO_FIND = 0.5, 12  # an error that must be beaten, and by when
@@ -29,15 +30,18 @@ class Goal:
         draws = len(self._lowest)
         if is_near or residual < self._checked_at / _STALE or draws == _DRAWS_TO_FIND:
             rough = self._check(model, residual)
-            if self.estimate or (draws == _DRAWS_TO_FIND and rough > _LOST):
+            if self.estimate or (draws == _DRAWS_TO_FIND and _LOST < rough < math.inf):
                 return True
         return draws >= _FEWEST_DRAWS and self._lowest[draws // 2 - 1] < _LEAST_GAIN * self._lowest[-1]
 
     def _check(self, model: Model, residual: float) -> float:
         """Returns the rough estimate."""
         rough = max(rough_error(self._formulation, self._case, model), 1e-300)
+        if math.isinf(rough):  # the solver has failed, which says nothing of the network
+            return rough
         self._checked_at, self._per_residual = residual, rough / max(residual, 1e-300)
         if rough * self._per_rough <= self._error:
             (estimate,) = estimate_errors(self._formulation, self._case, [model])
-            self._per_rough, self.estimate = estimate.worst / rough, estimate if estimate.meets(self._error) else None
+            self.estimate = estimate if estimate.meets(self._error) else None
+            self._per_rough = min(estimate.worst / rough, _MOST_CORRECTION * self._per_rough)
         return rough

@@ -47,11 +47,11 @@ def test_a_finish_that_gets_nowhere_gives_up(waves):
 @pytest.mark.parametrize("seed", range(5))
 def test_even_choices_give_each_part_its_share_of_the_chance(seed):
     random = np.random.default_rng(seed)
-    points = random.random((2, 20_000))
+    points = np.vstack([random.random((2, 20_000)), np.full(20_000, 1.7e9)])
     chance = 1 + 5 * points[0] ** 2
     chosen = points[:, _evenly_by_chance(points, chance, 2000, random.random())]
-    counts, _, _ = np.histogram2d(*chosen, 4, [(0, 1)] * 2)
-    shares, _, _ = np.histogram2d(*points, 4, [(0, 1)] * 2, weights=chance / chance.sum())
+    counts, _, _ = np.histogram2d(*chosen[:2], 4, [(0, 1)] * 2)
+    shares, _, _ = np.histogram2d(*points[:2], 4, [(0, 1)] * 2, weights=chance / chance.sum())
     assert np.sqrt(np.mean((counts - 2000 * shares) ** 2)) < 4  # independent choices would be off by 11
 
 
@@ -78,6 +78,15 @@ def test_long_finishes_are_cut_to_the_time_that_is_left():
     assert all(2 <= long[name] / short[name] < 2.3 for name in short)
 
 
+def test_an_attempt_is_not_repeated_with_fewer_steps():
+    attempts = search().attempts({})
+    attempts.tell([(attempts.first._replace(seconds=10), ErrorEstimate({"u": 1e-5}, {"x": 0.5}))])
+    (deeper,) = attempts.propose(1, Scaling(), 100)
+    attempts.tell([(deeper._replace(seconds=50), ErrorEstimate({"u": 1e-6}, {"x": 0.5}))])
+    again = [each.config for each in attempts.propose(20, Scaling(), 50) if each.remedy == "deeper"]
+    assert again and all(each["width"] > deeper.config["width"] for each in again)
+
+
 def test_it_starts_from_an_earlier_winner_as_it_is_and_keeps_what_is_fixed(tmp_path):
     assert search().attempts({"width": 7}).first.config["width"] == 7
     fixed = {"layers": 2, "width": 8, "epochs": 0, "points_loaded": 100}
@@ -86,3 +95,17 @@ def test_it_starts_from_an_earlier_winner_as_it_is_and_keeps_what_is_fixed(tmp_p
     model = pinnsweep.model("own", store=tmp_path)
     assert model.solved and model.config.items() >= (fixed | {"finish_error": 1e-6}).items()
     assert run_inline(sweep, tmp_path).jobs == []
+
+
+def test_later_stages_go_on_from_its_winner(tmp_path):
+    auto = {"method": "auto", "settings": {"layers": 2, "width": 8, "epochs": 0, "points_loaded": 100}}
+    polish = {"method": "polish", "settings": {"finish_steps": 300}}
+    grid = {"method": "grid", "from": "auto", "space": {"width": [5]}, "settings": {"epochs": 0, "finish_steps": 5}}
+    run_inline({"name": "own", "problem": poisson(3), "tolerance": 1e-4, "stages": [auto, polish, grid]}, tmp_path)
+    runs = pinnsweep.table("own", "runs", store=tmp_path).set_index("stage")
+    assert runs.l2["polish"] < runs.l2["auto"] / 3
+    assert pinnsweep.model("own", run=runs.run["grid"], store=tmp_path).config["sampling"] == "quasi-random"
+
+
+def test_a_finish_of_single_steps_can_be_stopped():
+    assert finished(poisson(), resample_every=1, finish_steps=20)[2] >= 20

@@ -88,9 +88,9 @@ class TritonExecutor(TensorExecutor):
     def _watched(self) -> Iterator[None]:
         try:
             yield
-        except torch.OutOfMemoryError:
-            raise
         except RuntimeError as error:
+            if "out of memory" in str(error):  # Triton and CUDA graphs say so with errors of their own
+                raise torch.OutOfMemoryError(str(error)) from error
             raise self._crash(error) from error
 
     def advance(self, rule: UpdateRule, coefficients: np.ndarray, active: np.ndarray) -> None:

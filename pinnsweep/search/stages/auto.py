@@ -1,5 +1,6 @@
 """Searches until the error estimate is under the tolerance."""
 
+import functools
 import math
 import time
 from collections.abc import Sequence
@@ -30,6 +31,12 @@ class Auto(Stage):
     def configs(self) -> int:
         """The least: how many more it takes, only their results can tell."""
         return 1
+
+    @functools.cached_property
+    def searched(self) -> list[str]:
+        catalog = self.context.catalog
+        own = (name for name in catalog if catalog.concerns_training(name) and name not in self._fixed)
+        return list(dict.fromkeys([*super().searched, *own]))
 
     def config(self, start: Config, chosen: Config) -> Config:
         config = super().config(start, chosen)

@@ -41,6 +41,8 @@ class Polish(Stage):
     def config(self, start: Config, chosen: Config) -> Config:
         """With the parent's finish if the sweep states one, and otherwise Broyden's."""
         settings = self.context.settings
+        if start.get("finish_error"):  # the parent's finish was made to end where the parent is now
+            start = {**start, **{name: settings[name] for name in ("finish_error", "finish_steps", "resample_every")}}
         stated = settings["finish"] if "finish" in self.context.stated else "none"
         if stated != "none" and start.get("finish") != "none":
             return super().config(start, chosen)
