@@ -48,7 +48,7 @@ class GaussNewton(Finish):
 
     @staticmethod
     def flops(work: Workload) -> float:
-        return 34 * work.gradient_flops + 3 * work.residuals * work.size * min(work.size, work.residuals)
+        return 34 * work.gradient_flops + 4 * work.residuals * work.size * min(work.size, work.residuals)
 
     @staticmethod
     def numbers(work: Workload) -> float:

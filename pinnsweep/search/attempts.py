@@ -26,7 +26,7 @@ _MOST_BOLDNESS, _MOST_ATTEMPTS = 3, 100
 _HELPED = 0.7  # of the best error before it
 _MARGIN, _SHORTEST = 1.2, 0.6  # on the time that an attempt is expected to take; of its finish
 _FEWEST_STEPS = 50  # of a finish that ends when it meets the tolerance, and so may be cut to any length
-_MUCH_LONGER = 1.5
+_MUCH_LONGER, _FAR_LONGER = 1.5, 5
 _ESTIMATES = 2  # for which time is set aside
 
 
@@ -101,8 +101,12 @@ class Attempts:
         overlong = (each for each in self._candidates(scaling) if not each.config.get("finish_error"))
         for attempt in itertools.chain(in_time, overlong):
             earlier = (*self._tried, *(each.config for each in proposed))
-            if not any(_repeats(attempt.config, each) for each in earlier) and self._fits(attempt.config):
-                proposed.append(attempt)
+            if any(_repeats(attempt.config, each) for each in earlier) or not self._fits(attempt.config):
+                continue
+            is_long = proposed and self._flops(attempt.config) > _FAR_LONGER * self._flops(proposed[0].config)
+            if is_long and attempt.config.get("finish_error"):
+                break  # it would take the time that is left, before the quick one's result could be used
+            proposed.append(attempt)
             if len(proposed) == count:
                 break
         return proposed

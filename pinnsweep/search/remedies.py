@@ -146,5 +146,8 @@ REASONS = {
 def remedies(found: Findings) -> dict[str, Remedy]:
     """The likeliest first. A run that has the right shape needs effort, and one that has not needs another way."""
     first = ["windows"] if has_windows(found.config) else [] if found.is_lost else ["gauss-newton", "longer"]
-    refinements = REFINEMENTS if found.tolerance < EXACTING and not found.is_lost else {}
-    return refinements | {name: _REMEDIES[name] for name in (*first, *_REMEDIES)}
+    if found.tolerance >= EXACTING or found.is_lost:
+        return {name: _REMEDIES[name] for name in (*first, *_REMEDIES)}
+    of_plane_waves = ["longer", "larger"] if found.config["layers"] == 1 else []
+    every = REFINEMENTS | _REMEDIES
+    return {name: every[name] for name in (*of_plane_waves, *REFINEMENTS, *first, *_REMEDIES)}

@@ -78,6 +78,12 @@ def test_long_finishes_are_cut_to_the_time_that_is_left():
     assert all(2 <= long[name] / short[name] < 2.3 for name in short)
 
 
+def test_a_quick_attempt_is_not_paired_with_one_that_takes_all_the_time():
+    attempts = search().attempts({})
+    attempts.tell([(attempts.first._replace(seconds=10), ErrorEstimate({"u": 1e-5}, {"x": 0.5}, cycles={"x": 3}))])
+    assert [each.remedy for each in attempts.propose(2, Scaling(), 300)] == ["plane waves"]
+
+
 def test_an_attempt_is_not_repeated_with_fewer_steps():
     attempts = search().attempts({})
     attempts.tell([(attempts.first._replace(seconds=10), ErrorEstimate({"u": 1e-5}, {"x": 0.5}))])
