@@ -84,7 +84,7 @@ def test_an_inverse_report_quotes_one_interval_and_settings_that_give_the_winner
 
 
 def test_an_unsolved_search_says_what_it_tried_and_why(tmp_path):
-    sweep = {"name": "s", "problem": "burgers", "tolerance": 1e-9, "stages": [{"method": "auto"}]}
+    sweep = {"name": "s", "problem": "burgers", "tolerance": 1e-3, "stages": [{"method": "auto"}]}
     fixed = TINY | {"finish_steps": 2, "points_momentum": 30, "points_start": 9, "points_walls": 9, "windows": 1}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("pinnsweep.search.attempts._MOST_ATTEMPTS", 2)

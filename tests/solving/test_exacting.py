@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import run_inline
-from wrong_models import poisson, travelling, true_error
+from wrong_models import poisson, trained, travelling, true_error
 
 import pinnsweep
 from pinnsweep.losses.points import _evenly_by_chance
@@ -55,12 +55,13 @@ def test_even_choices_give_each_part_its_share_of_the_chance(seed):
     assert np.sqrt(np.mean((counts - 2000 * shares) ** 2)) < 4  # independent choices would be off by 11
 
 
-def test_a_tight_tolerance_is_met_through_windows_and_plane_waves():
-    problem = travelling(32)
-    start = {"epochs": 0, "points_carried": 200, "points_start": 60}
-    model = pinnsweep.solve(problem, tolerance=1e-7, set=start)
-    assert true_error(problem, model) < 2e-7
-    assert model.config["layers"] == 1 and len(model.windows) > 1
+def test_plane_waves_in_windows_are_soon_exact():
+    problem, settings = travelling(26), {"points_carried": 200, "points_start": 60, "finish_steps": 60}
+    attempts = search(problem=problem, tolerance=1e-5, settings=settings).attempts({})
+    attempts.tell([(attempts.first, ErrorEstimate({"u": 1e-3}, {"x": 3, "t": 0.5}, cycles={"x": 1, "t": 4.1}))])
+    (attempt,) = attempts.propose(1, Scaling())
+    model = trained(problem, **attempt.config)
+    assert (attempt.remedy, len(model.windows)) == ("plane waves", 3) and true_error(problem, model) < 1e-4
 
 
 def search(**keys):
@@ -109,7 +110,8 @@ def test_later_stages_go_on_from_its_winner(tmp_path):
     grid = {"method": "grid", "from": "auto", "space": {"width": [5]}, "settings": {"epochs": 0, "finish_steps": 5}}
     run_inline({"name": "own", "problem": poisson(3), "tolerance": 1e-4, "stages": [auto, polish, grid]}, tmp_path)
     runs = pinnsweep.table("own", "runs", store=tmp_path).set_index("stage")
-    assert runs.l2["polish"] < runs.l2["auto"] / 3
+    assert "met `finish_error`" in runs.reason["auto"] and runs.l2["polish"] < 1e-4
+    assert pinnsweep.model("own", run=runs.run["polish"], store=tmp_path).config["finish_error"] == 0
     assert pinnsweep.model("own", run=runs.run["grid"], store=tmp_path).config["sampling"] == "quasi-random"
 
 

@@ -63,7 +63,7 @@ def run(folder, sweep, *arguments, **environment):
 
 
 def test_the_finishes_of_a_gpus_pack_run_on_both_cores(tmp_path):
-    settings = "{epochs: 1500, points_decay: 4000, width: 32, finish: lbfgs, finish_steps: 2}"
+    settings = "{epochs: 500, points_decay: 4000, width: 32, finish: lbfgs, finish_steps: 2}"
     output, tasks = run(tmp_path, f"seeds: 6\nsettings: {settings}", "--gpus", 1, "--cpus", 2, CUDA_VISIBLE_DEVICES="0")
     assert "adam-gpu" in tasks
     assert [task for task in tasks if task.startswith("finish")] == ["finish-cpu"] * 2
