@@ -23,6 +23,7 @@ from pinnsweep.training.limits import require_feasible
 
 _MOST_PARAMETERS_FOR_BROYDEN = 5000  # its matrix then takes 200 MB
 _MOST_BOLDNESS, _MOST_ATTEMPTS = 3, 100
+_NARROW = 0.6  # of the tolerance
 _HELPED = 0.7  # of the best error before it
 _MARGIN, _SHORTEST = 1.2, 0.6  # on the time that an attempt is expected to take; of its finish
 _FEWEST_STEPS = 50  # of a finish that ends when it meets the tolerance, and so may be cut to any length
@@ -70,15 +71,24 @@ class Attempts:
         self.first, self._tried = Attempt("first", first if is_tuned else self._changed(first, start)), list[Config]()
         self._best: tuple[Config, ErrorEstimate] | None = None
         self._failures: Counter[str] = Counter()
+        self._was_solved = False  # before the last round
         self._seconds_per_flop = self._seconds_to_estimate = 0.0
 
     @property
     def is_solved(self) -> bool:
         return self._best is not None and self._best[1].meets(self._tolerance)
 
+    @property
+    def is_done(self) -> bool:
+        """An estimate is often off by half, so a narrow success gets one more round, unless its finish aimed there."""
+        if not (self._best and self.is_solved):
+            return False
+        config, estimate = self._best
+        return self._was_solved or bool(config.get("finish_error")) or estimate.meets(_NARROW * self._tolerance)
+
     def tell(self, outcomes: Collection[tuple[Attempt, ErrorEstimate | None]]) -> None:
         """Of one round. An attempt that was lost has no estimate."""
-        before = self._best
+        before, self._was_solved = self._best, self.is_solved
         for attempt, estimate in outcomes:
             self._tried.append(attempt.config)
             if estimate and not has_windows(attempt.config):
@@ -93,13 +103,13 @@ class Attempts:
 
         Those that should end within the `seconds` that are left go first.
         """
-        if self.is_solved or len(self._tried) >= _MOST_ATTEMPTS:
+        if self.is_done or len(self._tried) >= _MOST_ATTEMPTS:
             return []
         proposed: list[Attempt] = []
         in_time = filter(None, (self._within(each, seconds) for each in self._candidates(scaling)))
         # One that is cut off can be resumed, but a finish that only the time limit bounds would never end.
         overlong = (each for each in self._candidates(scaling) if not each.config.get("finish_error"))
-        for attempt in itertools.chain(in_time, overlong):
+        for attempt in itertools.chain(in_time, () if self.is_solved else overlong):
             earlier = (*self._tried, *(each.config for each in proposed))
             if any(_repeats(attempt.config, each) for each in earlier) or not self._fits(attempt.config):
                 continue

@@ -12,6 +12,8 @@ import pinnsweep
 from pinnsweep import InputError, NotSolved, Problem, Unknown
 from pinnsweep.diagnosis.easing import easing
 from pinnsweep.errors import NotSolvedWarning
+from pinnsweep.models.estimate import ErrorEstimate
+from pinnsweep.models.scaling import Scaling
 from pinnsweep.problems.bundled import burgers
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.search.sweep import load_sweep
@@ -54,6 +56,16 @@ def test_a_round_has_an_attempt_for_each_worker_and_ends_with_the_first_success(
     runs = pinnsweep.table("own", "runs", store=tmp_path)
     assert len(runs) == len(trained_runs) < 5 and set(runs.status) == {"finished"}
     assert run_inline(sweep, tmp_path, workers=2).jobs == []
+
+
+@pytest.mark.parametrize(("estimate", "rounds"), [(0.005, 1), (0.009, 2)])
+def test_a_narrow_success_gets_one_more_round(estimate, rounds):
+    search = load_sweep({"problem": spring()}).stages[0].attempts({})
+    attempts, made = [search.first], 0
+    while attempts:
+        search.tell([(attempts[0], ErrorEstimate({"u": estimate}, {"t": 10}))])
+        attempts, made = search.propose(1, Scaling()), made + 1
+    assert made == rounds
 
 
 def test_the_printed_settings_give_the_same_run(tmp_path):

@@ -56,7 +56,7 @@ class Auto(Stage):
             for case, search in searches.items():
                 search.tell([outcome for outcome in outcomes if self._case(outcome[0].config) == case])
             position += 1
-            if not (unsolved := [search for search in searches.values() if not search.is_solved]):
+            if not (unsolved := [search for search in searches.values() if not search.is_done]):
                 return
             recorded = ledger.plan.rounds[self.name][position : position + 1]
             requests = recorded[0] if recorded else self._requests(self._proposed(unsolved, ledger))
