@@ -65,6 +65,9 @@ def _windows(found: Findings, boldness: int) -> Changes:
     return {
         **{"windows": AUTO, "window_error": error, "width": 12 + 4 * boldness},
         **{name: round(defaults[name] * share) for name in found.points(1)},
+        # A window holds few of the whole time's cycles, and no trivial solution for lighter equations to avoid.
+        **{f"fourier.{found.formulation.outline.domain.time}": AUTO},
+        **{name: max(weight, 1.0) for name, weight in found.weighed_equations(1).items()},
         **{"epochs": 0, "finish": "gauss-newton", "finish_steps": 30, "finish_error": 0.0, "resample": AUTO},
     }
 

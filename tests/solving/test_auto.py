@@ -68,6 +68,14 @@ def test_a_narrow_success_gets_one_more_round(estimate, rounds):
     assert made == rounds
 
 
+def test_windows_inherit_neither_the_whole_times_frequency_nor_lighter_equations():
+    search = load_sweep({"problem": spring()}).stages[0].attempts({})
+    sines = search.first._replace(config={**search.first.config, "fourier.t": 8.0, "weight_motion": 0.1})
+    search.tell([(sines, ErrorEstimate({"u": 0.5}, {"t": 10}))])
+    config = next(each.config for each in search.propose(3, Scaling()) if each.remedy == "windows")
+    assert (config["fourier.t"], config["weight_motion"]) == ("auto", 1)
+
+
 def test_the_printed_settings_give_the_same_run(tmp_path):
     summary = pinnsweep.run(auto(spring(30), WEAK), store=tmp_path, cpus=1, progress=False)
     (tmp_path / "problem.py").write_text("from wrong_models import spring\nproblem = spring(30)\n")
