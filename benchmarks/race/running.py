@@ -57,7 +57,7 @@ def _print(name, heats):
         seconds = {tool: [f"{heat[tool][position]:.1f}".replace("inf", "-") for heat in heats] for tool in medians}
         ours, fastest = medians["pinnsweep"][position], min(medians[peer][position] for peer in PEERS)
         lead = f"{'over ' * math.isinf(fastest)}{min(fastest, MOST_SECONDS) / ours:.1f}x"
-        row(name, f"{target:.0e}", *map(", ".join, seconds.values()), lead)
+        row(name, f"{target:.0e}", *map(", ".join, seconds.values()), "" if math.isinf(ours) else lead)
     row(name, "last l2", *(f"{own[-1]:.0e}" for own in medians.values()), "")
 
 
