@@ -75,20 +75,20 @@ class Attempts:
         self._seconds_per_flop = self._seconds_to_estimate = 0.0
 
     @property
-    def is_solved(self) -> bool:
+    def _is_solved(self) -> bool:
         return self._best is not None and self._best[1].meets(self._tolerance)
 
     @property
     def is_done(self) -> bool:
         """An estimate is often off by half, so a narrow success gets one more round, unless its finish aimed there."""
-        if not (self._best and self.is_solved):
+        if not (self._best and self._is_solved):
             return False
         config, estimate = self._best
         return self._was_solved or bool(config.get("finish_error")) or estimate.meets(_NARROW * self._tolerance)
 
     def tell(self, outcomes: Collection[tuple[Attempt, ErrorEstimate | None]]) -> None:
         """Of one round. An attempt that was lost has no estimate."""
-        before, self._was_solved = self._best, self.is_solved
+        before, self._was_solved = self._best, self._is_solved
         for attempt, estimate in outcomes:
             self._tried.append(attempt.config)
             if estimate and not has_windows(attempt.config):
@@ -109,7 +109,7 @@ class Attempts:
         in_time = filter(None, (self._within(each, seconds) for each in self._candidates(scaling)))
         # One that is cut off can be resumed, but a finish that only the time limit bounds would never end.
         overlong = (each for each in self._candidates(scaling) if not each.config.get("finish_error"))
-        for attempt in itertools.chain(in_time, () if self.is_solved else overlong):
+        for attempt in itertools.chain(in_time, () if self._is_solved else overlong):
             earlier = (*self._tried, *(each.config for each in proposed))
             if any(_repeats(attempt.config, each) for each in earlier) or not self._fits(attempt.config):
                 continue

@@ -56,10 +56,10 @@ class Auto(Stage):
             for case, search in searches.items():
                 search.tell([outcome for outcome in outcomes if self._case(outcome[0].config) == case])
             position += 1
-            if not (unsolved := [search for search in searches.values() if not search.is_done]):
+            if not (ongoing := [search for search in searches.values() if not search.is_done]):
                 return
             recorded = ledger.plan.rounds[self.name][position : position + 1]
-            requests = recorded[0] if recorded else self._requests(self._proposed(unsolved, ledger))
+            requests = recorded[0] if recorded else self._requests(self._proposed(ongoing, ledger))
 
     def suffice(self, requests: Sequence[Request], results: Sequence[Result]) -> bool:
         solved = (each for each, own in self._outcomes(results) if own and own.meets(self.context.tolerance))
