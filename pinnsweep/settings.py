@@ -160,6 +160,17 @@ _DECLARED = (
         needs="an initial value problem",
     ),
     Setting(
+        "window_passes",
+        int,
+        AUTO,
+        "About the most that `auto` windows may train in all, in multiples of the run's epochs and finish. Where that "
+        "cannot meet `window_error`, it is spread over the time. `auto` sets no limit.",
+        (AUTO,),
+        (1, 1_000_000),
+        neutral=AUTO,
+        needs="an initial value problem",
+    ),
+    Setting(
         "unshared",
         list,
         "1",
@@ -187,7 +198,7 @@ _DECLARED = (
         "finish_error",
         float,
         0.0,
-        "Above 0, the finish ends at the first draw at which the estimated error is under this, or it is getting "
+        "Above 0, the finish ends once the estimated error is safely under this, or it is getting "
         "nowhere. Windows go by `window_error`.",
         bounds=(0, 1),
         neutral=0.0,

@@ -54,7 +54,8 @@ def solve(
                     (estimate,) = estimate_errors(sweep.formulation, Case.of(run.config, run.seed), [model])
                 if estimate:
                     models.append(dataclasses.replace(model, estimate=estimate, tolerance=sweep.context.tolerance))
-            search.tell([(attempts[0]._replace(seconds=sum(each.seconds for each in segments)), estimate)])
+            seconds, reason = sum(each.seconds for each in segments), last.reason if last else ""
+            search.tell([(attempts[0]._replace(seconds=seconds, reason=reason), estimate)])
             attempts = search.propose(1, scaling, deadline - time.monotonic())
     best = min(models, key=lambda model: model.estimate.badness, default=None)  # type: ignore[union-attr]
     if best is None or not best.solved:

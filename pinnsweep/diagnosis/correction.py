@@ -1,5 +1,6 @@
 """Estimates a trained model's error by solving for it: R(u + e) = 0, with e in splines. No reference is used."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -15,6 +16,7 @@ from pinnsweep.diagnosis.misfit import worst_miss
 from pinnsweep.diagnosis.pilot import TRUSTS, rough_solution
 from pinnsweep.diagnosis.scales import scaling_of
 from pinnsweep.diagnosis.spline.newton import Level, levels, starting_from
+from pinnsweep.diagnosis.spline.smoothness import Smoothness
 from pinnsweep.diagnosis.spline.solution import Solution, Values
 from pinnsweep.diagnosis.spline.space import Blocks
 from pinnsweep.diagnosis.waves import cycles_of_drives, cycles_of_fields
@@ -24,10 +26,11 @@ from pinnsweep.models.model import Model
 from pinnsweep.problems.checks import UNDRIVEN, is_solved_by_zero
 from pinnsweep.problems.formulation import Case, Formulation
 from pinnsweep.problems.terms import Derivative
-from pinnsweep.problems.window import Window
+from pinnsweep.problems.window import Earlier, Window
 
 _MOST_NUMBERS = {1: 1e6, 2: 8e6, 3: 2.5e7, 4: 2.5e7, 5: 1.5e7}  # in the system's rows, by the number of coordinates
 _STRETCHES = {1: 32, 2: 8, 3: 4}  # of time, in the test for instability
+_STRETCHES_OF_A_WINDOW = 4
 _WITNESS_EFFORT, _CONTRADICTION, _WORTH_A_WITNESS = 0.02, 5, 0.1
 _ROUGH_EFFORT = 0.1
 _AMPLE_NUMBERS = 3e6  # beyond this, only an error that is still changing is worth finer cells
@@ -59,14 +62,19 @@ class Corrected(NamedTuple):
 
 
 def corrected(
-    formulation: Formulation, case: Case, model: Model, sizes: Mapping[str, float], effort: float = 1.0
+    formulation: Formulation, case: Case, model: Model, sizes: Mapping[str, float], effort: float = 1.0, links: int = 1
 ) -> Corrected:
-    """Refines the cells until the error settles. `effort` scales how many there may be."""
+    """Refines the cells until the error settles. `effort` scales how many there may be.
+
+    In a chain of so many `links`, each would drop a little of the error that it inherits, and those losses add up.
+    """
     start, has_priors = starting_from(formulation, model.config, model), bool(formulation.priors)
     found: list[float] = []  # the worst error on each set of cells
     trusts = TRUSTS if not has_priors and worst_miss(formulation, case, model) else ()
     # The smoothness is part of what was to be solved, so it is chosen as it was for training.
-    smoothness = rough_solution(formulation, Case.of(model.config), sizes).smoothness if has_priors else None
+    smoothness = Smoothness.from_record(model.scaling.smoothness) if model.scaling.smoothness else None
+    if has_priors and not smoothness:
+        smoothness = rough_solution(formulation, Case.of(model.config), sizes).smoothness
     most = effort * _MOST_NUMBERS[min(len(model.outline.domain), max(_MOST_NUMBERS))]
     for level in levels(formulation, case, start, sizes, most, trusts, smoothness):
         samples = [
@@ -77,7 +85,7 @@ def corrected(
         variations, unexplained = _variations(samples), min(level.unexplained(start), 0.995)
         worst = max(errors[name] / max(variations[name], _FLAT * sizes[name]) for name in errors)
         agrees = [abs(worst - before) <= _AGREEMENT * worst for before in found[-2:]]
-        is_enough = unexplained < _EXPLAINED / effort or worst > _PLAINLY_WRONG > unexplained
+        is_enough = unexplained < _EXPLAINED / effort / math.sqrt(links) or worst > _PLAINLY_WRONG > unexplained
         # While residuals are left, two sets of cells may agree only because both miss a front.
         if agrees and agrees[-1] and (is_enough or (all(agrees) and level.numbers > effort * _AMPLE_NUMBERS)):
             break
@@ -104,6 +112,42 @@ def rough_error(
         return float(np.nan_to_num(np.max([errors[name] / spreads[name] for name in errors]), nan=np.inf))
 
 
+def error_added(
+    whole: Formulation, case: Case, earlier: Earlier | None, sizes: Mapping[str, float], model: Model
+) -> float:
+    """By the model of one window, from where the `earlier` one ended. It is rough, and over the fields' scales."""
+    spreads = model.scaling.spreads
+    error = rough_error(Window(whole, *model.outline.domain.times, earlier), case, model, sizes, spreads)
+    if not error < _WORTH_A_WITNESS:
+        return error
+    with np.errstate(all="ignore"), contextlib.suppress(ArithmeticError, np.linalg.LinAlgError):
+        parts = _marched(whole, case, [model], sizes, _STRETCHES_OF_A_WINDOW, _WITNESS_EFFORT, earlier)
+        if (witnessed := _worst_difference(parts, model, spreads)) > _CONTRADICTION * error:
+            return witnessed
+    return error
+
+
+def _marched(
+    whole: Formulation, case: Case, windows: Sequence[Model], sizes: Mapping[str, float], stretches: int,
+    effort: float, earlier: Earlier | None = None,
+) -> list[Corrected]:  # fmt: skip
+    """Each window is cut into stretches, and each of those inherits the error of those before it.
+
+    Along an unstable path, tiny residuals hide a gross error from a solver that takes all of time at once.
+    """
+    parts = []
+    for window in windows:
+        for start, end in itertools.pairwise(np.linspace(*window.outline.domain.times, stretches + 1).tolist()):
+            parts.append(corrected(Window(whole, start, end, earlier), case, window, sizes, effort, len(windows)))
+            earlier = functools.partial(_handed_over, parts[-1].level.solution)
+    return parts
+
+
+def _worst_difference(parts: Sequence[Corrected], model: Model, yardsticks: Mapping[str, float]) -> float:
+    found = _differences([sample for part in parts for sample in part.samples], model)
+    return float(max(own / yardsticks[name] for name, (own, _) in found.items()))
+
+
 class Correction:
     """The true fields, as far as correcting one model finds them. Any model of the case can be compared with them."""
 
@@ -118,10 +162,8 @@ class Correction:
             and stretches > 1
             and (error := self.estimate(model).worst) < _WORTH_A_WITNESS
         ):
-            # Along an unstable path, tiny residuals hide a gross error from a solver that takes all of time at once.
             witness = self._in_turn(windows, stretches, _WITNESS_EFFORT)
-            found = _differences([sample for part in witness for sample in part.samples], model)
-            if max(own / self._yardsticks[name] for name, (own, _) in found.items()) > _CONTRADICTION * error:
+            if _worst_difference(witness, model, self._yardsticks) > _CONTRADICTION * error:
                 self._take(witness)
 
     def estimate(self, model: Model) -> ErrorEstimate:
@@ -151,17 +193,9 @@ class Correction:
         return dataclasses.replace(estimate, cycles=dict(zip(domain, cycles.round(2).tolist())), scaling=scaling)
 
     def _in_turn(self, windows: Sequence[Model], stretches: int, effort: float) -> list[Corrected]:
-        """Each window is cut into stretches, and each of those inherits the error of those before it."""
         if len(windows) * stretches == 1:
             return [corrected(self._formulation, self._case, windows[0], self._sizes, effort)]
-        parts: list[Corrected] = []
-        for window in windows:
-            for start, end in itertools.pairwise(np.linspace(*window.outline.domain.times, stretches + 1).tolist()):
-                earlier = functools.partial(_handed_over, parts[-1].level.solution) if parts else None
-                parts.append(
-                    corrected(Window(self._formulation, start, end, earlier), self._case, window, self._sizes, effort)
-                )
-        return parts
+        return _marched(self._formulation, self._case, windows, self._sizes, stretches, effort)
 
     def _take(self, parts: list[Corrected]) -> None:
         self._parts, self._samples = parts, [sample for part in parts for sample in part.samples]

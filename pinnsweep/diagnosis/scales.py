@@ -25,20 +25,34 @@ _SAMPLES = 1024  # of a field in a region
 _PROBED = 256
 _SMALLEST_SHARE = 1e-3  # of a field's first size: the spread of one that is flat
 _NUDGE = 1e-3
-_HANDOVER_EMPHASIS = 3
+_HANDOVER_EMPHASIS = 0.5  # a heavier one narrows the valley that a finish must follow, and slows it severalfold
 _WIDEST_PRIOR, _PACE = 1e9, 0.1
 _MOST_ERROR = 3  # spreads, that a residual of its natural size may cause
 _MOST_CUT = 20  # of a natural size: far heavier terms stall the optimisers
 
 
-def scaling_of(formulation: Formulation, case: Case, level: Level, sizes: Mapping[str, float]) -> Scaling:
+def spreads_of(solution: Solution) -> dict[tuple[str, str], float]:
+    """By field and region."""
+    return {
+        (name, region): values.std()
+        for region, shape in solution.outline.regions.items()
+        for name, values in _fields(solution, region, Place((shape,)).even_points(_SAMPLES), True)
+    }
+
+
+def scaling_of(
+    formulation: Formulation, case: Case, level: Level, sizes: Mapping[str, float],
+    least: Mapping[tuple[str, str], float] | None = None,
+) -> Scaling:  # fmt: skip
+    """No field's spread is taken to be under that which `least` has for it."""
     solution, spreads, fields, before_transforms = level.solution, {}, {}, {}
     sketch = {}
     for region, shape in formulation.outline.regions.items():
         points = Place((shape,)).even_points(_SAMPLES)
         early = _is_early(formulation, points)
         for (name, after), before in zip(*(_fields(solution, region, points, each) for each in (True, False))):
-            spreads[name, region] = spread = max(after.std(), _SMALLEST_SHARE * sizes[name])
+            floor = (least or {}).get((name, region), 0.0)
+            spreads[name, region] = spread = max(after.std(), floor, _SMALLEST_SHARE * sizes[name])
             fields[f"{name}.{region}"] = _affine(after[early], spread)
             sketch[f"{name}.{region}"] = [float(f"{value:.3g}") for value in after[:_PROBED]]
             raw_spread = max(before[1].std(), _SMALLEST_SHARE * rms(before[1]))
@@ -62,7 +76,8 @@ def scaling_of(formulation: Formulation, case: Case, level: Level, sizes: Mappin
     scaling = Scaling(
         fields, before_transforms, terms, unknowns, paces=paces, sketch=sketch if has_modes(formulation, case) else {}
     )
-    return dataclasses.replace(scaling, trivial=_trivial_loss(formulation, case, scaling))
+    smoothness = level.smoothness.record() if level.smoothness else {}
+    return dataclasses.replace(scaling, trivial=_trivial_loss(formulation, case, scaling), smoothness=smoothness)
 
 
 def _with_priors(

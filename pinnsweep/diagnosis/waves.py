@@ -23,6 +23,7 @@ def cycles_of_fields(solution: Solution) -> np.ndarray:
     return np.max([_cycles(shape, functools.partial(fields, name)) for name, shape in regions.items()], axis=0)
 
 
+@np.errstate(all="ignore")
 def cycles_of_drives(formulation: Formulation, case: Case) -> np.ndarray:
     """Of sources, and of initial and boundary values. These are known even where no solver has resolved them yet."""
 

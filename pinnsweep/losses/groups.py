@@ -45,6 +45,15 @@ def training_groups(formulation: Formulation, config: Config) -> list[Group]:
     def count(term: Term) -> int:
         if term.integral:
             return term.integral.rounded(config[f"points_{term.name}"])
+        if _repeats_exactly(formulation, config, term):
+            return 1
         return config[f"points_{term.name}"] if term.is_sampled else term.fixed_count
 
     return groups_of([*formulation.terms, *formulation.priors], count)
+
+
+def _repeats_exactly(formulation: Formulation, config: Config, term: Term) -> bool:
+    """An embedded network meets such a joint whatever its weights, so more points would only cost time."""
+    if term.kind != "periodic" or config.get("embed") != "periodic" or formulation.outline.transforms:
+        return False
+    return len(set(term.regions)) == 1 and not term.needs.values

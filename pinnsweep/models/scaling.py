@@ -26,6 +26,7 @@ class Scaling:
     paces: Mapping[str, float] = field(default_factory=dict)  # a natural step of each coefficient of a function
     # Where there are many solutions: for `field.region`, the pilot's values at that region's first even points.
     sketch: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    smoothness: Mapping[str, Any] = field(default_factory=dict)  # of unknown functions, which every estimate needs
 
     @property
     def spreads(self) -> dict[str, float]:
@@ -36,7 +37,7 @@ class Scaling:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Scaling":
         parts = {name: dict(record[name]) for name in ("fields", "before_transforms", "terms", "unknowns")}
-        later = {name: dict(record.get(name, {})) for name in ("paces", "sketch")}
+        later = {name: dict(record.get(name, {})) for name in ("paces", "sketch", "smoothness")}
         return cls(**parts, **later, trivial=float(record.get("trivial", 1.0)))
 
 

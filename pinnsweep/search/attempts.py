@@ -11,30 +11,26 @@ from pinnsweep.errors import InputError
 from pinnsweep.models.base import network_for
 from pinnsweep.models.estimate import ErrorEstimate
 from pinnsweep.models.scaling import Scaling
-from pinnsweep.models.windows import has_windows
-from pinnsweep.optimisers.base import finish_steps, last_epoch
 from pinnsweep.problems.formulation import Formulation
 from pinnsweep.search.findings import Findings
-from pinnsweep.search.refinements import exacting_start
+from pinnsweep.search.pace import Pace, bound_of, effort_of
+from pinnsweep.search.refinements import EXACTING, exacting_start
 from pinnsweep.search.remedies import groundwork, remedies
 from pinnsweep.settings import AUTO, Config
-from pinnsweep.training.cost import cost_of
 from pinnsweep.training.limits import require_feasible
 
 _MOST_PARAMETERS_FOR_BROYDEN = 5000  # its matrix then takes 200 MB
 _MOST_BOLDNESS, _MOST_ATTEMPTS = 3, 100
 _NARROW = 0.6  # of the tolerance
 _HELPED = 0.7  # of the best error before it
-_MARGIN, _SHORTEST = 1.2, 0.6  # on the time that an attempt is expected to take; of its finish
-_FEWEST_STEPS = 50  # of a finish that ends when it meets the tolerance, and so may be cut to any length
 _MUCH_LONGER, _FAR_LONGER = 1.5, 5
-_ESTIMATES = 2  # for which time is set aside
 
 
 class Attempt(NamedTuple):
     remedy: str
     config: Config
     seconds: float = 0.0  # that it took, once it has been made
+    reason: str = ""  # likewise, its run's
 
 
 def default_finish(formulation: Formulation, config: Config) -> dict[str, str]:
@@ -46,11 +42,11 @@ def default_finish(formulation: Formulation, config: Config) -> dict[str, str]:
 
 
 def _repeats(config: Config, earlier: Config) -> bool:
-    """A finish whose length the time limit has set is worth repeating only if it can go much further."""
-    if not config.get("finish_error"):
+    """An attempt whose length the time limit has set is worth repeating only if it can go much further."""
+    if not (bound := bound_of(config)):
         return config == earlier
-    is_alike = {**config, "finish_steps": 0} == {**earlier, "finish_steps": 0}
-    return is_alike and finish_steps(config) < _MUCH_LONGER * finish_steps(earlier)
+    is_alike = {**config, bound: 0} == {**earlier, bound: 0}
+    return is_alike and effort_of(config) < _MUCH_LONGER * effort_of(earlier)
 
 
 class Attempts:
@@ -72,7 +68,8 @@ class Attempts:
         self._best: tuple[Config, ErrorEstimate] | None = None
         self._failures: Counter[str] = Counter()
         self._was_solved = False  # before the last round
-        self._seconds_per_flop = self._seconds_to_estimate = 0.0
+        self._first_chain: tuple[Config, ErrorEstimate] | None = None  # of windows
+        self._pace = Pace(formulation)
 
     @property
     def _is_solved(self) -> bool:
@@ -91,8 +88,10 @@ class Attempts:
         before, self._was_solved = self._best, self._is_solved
         for attempt, estimate in outcomes:
             self._tried.append(attempt.config)
-            if estimate and not has_windows(attempt.config):
-                self._time(attempt, estimate)
+            if estimate:
+                self._pace.note(attempt.config, attempt.seconds, attempt.reason, estimate.seconds)
+            if estimate and attempt.remedy == "windows":
+                self._first_chain = self._first_chain or (attempt.config, estimate)
             if estimate and (not self._best or estimate.badness < self._best[1].badness):
                 self._best = attempt.config, estimate
             if not estimate or (before and not estimate.badness < (bool(before[1].doubt), _HELPED * before[1].worst)):
@@ -106,51 +105,43 @@ class Attempts:
         if self.is_done or len(self._tried) >= _MOST_ATTEMPTS:
             return []
         proposed: list[Attempt] = []
-        in_time = filter(None, (self._within(each, seconds) for each in self._candidates(scaling)))
-        # One that is cut off can be resumed, but a finish that only the time limit bounds would never end.
-        overlong = (each for each in self._candidates(scaling) if not each.config.get("finish_error"))
+        in_time = (
+            each._replace(config=config)
+            for each in self._candidates(scaling)
+            if (config := self._pace.within(each.config, seconds, self._changed))
+        )
+        # One that is cut off can be resumed, but one that only the time limit bounds would never end.
+        overlong = (each for each in self._candidates(scaling) if not bound_of(each.config))
         for attempt in itertools.chain(in_time, () if self._is_solved else overlong):
             earlier = (*self._tried, *(each.config for each in proposed))
             if any(_repeats(attempt.config, each) for each in earlier) or not self._fits(attempt.config):
                 continue
-            is_long = proposed and self._flops(attempt.config) > _FAR_LONGER * self._flops(proposed[0].config)
-            if is_long and attempt.config.get("finish_error"):
+            is_long = proposed and self._pace.flops(attempt.config) > _FAR_LONGER * self._pace.flops(proposed[0].config)
+            if is_long and bound_of(attempt.config) and self._tolerance < EXACTING:
                 break  # it would take the time that is left, before the quick one's result could be used
             proposed.append(attempt)
             if len(proposed) == count:
                 break
         return proposed
 
-    def _time(self, attempt: Attempt, estimate: ErrorEstimate) -> None:
-        pace = max(attempt.seconds - estimate.seconds, attempt.seconds / 2) / self._flops(attempt.config)
-        may_have_ended_early = bool(attempt.config.get("finish_error"))
-        self._seconds_per_flop = max(pace, self._seconds_per_flop) if may_have_ended_early else pace
-        self._seconds_to_estimate = estimate.seconds
-
-    def _within(self, attempt: Attempt, seconds: float) -> Attempt | None:
-        """With a shorter finish, if that is what it takes. How long windows take cannot be foreseen."""
-        config, seconds = attempt.config, seconds - _ESTIMATES * self._seconds_to_estimate
-        needed = _MARGIN * self._seconds_per_flop * self._flops(config)
-        if needed <= seconds or has_windows(config):
-            return attempt
-        before = _MARGIN * self._seconds_per_flop * self._flops(config, config["epochs"] or 1)
-        share = (seconds - before) / (needed - before) if needed > before else 0
-        shorter = self._changed(config, {"finish_steps": round(finish_steps(config) * share)})
-        is_worthwhile = share > _SHORTEST or (config.get("finish_error") and finish_steps(shorter) >= _FEWEST_STEPS)
-        return attempt._replace(config=shorter) if is_worthwhile and shorter != config else None
-
-    def _flops(self, config: Config, epochs: int = 0) -> float:
-        return cost_of(self._formulation, config).flops(0, epochs or last_epoch(config))
-
     def _candidates(self, scaling: Scaling) -> Iterator[Attempt]:
         """A remedy that has not helped waits for the others, and comes back bolder."""
-        config, estimate = self._best or (self.first.config, self._nothing)
+        found = self._findings(*self._best or (self.first.config, self._nothing), scaling)
+        if found.is_lost and self._first_chain:
+            # Where the dynamics amplify errors, windows are as lost as the rest until they are far more exact.
+            yield from self._applied("windows", self._findings(*self._first_chain, scaling), 1)
+        for boldness, name in itertools.product(range(1, 1 + _MOST_BOLDNESS), remedies(found)):
+            if boldness > min(self._failures[name], _MOST_BOLDNESS - 1):
+                yield from self._applied(name, found, boldness)
+
+    def _findings(self, config: Config, estimate: ErrorEstimate, scaling: Scaling) -> Findings:
         found = Findings(self._formulation, config, estimate, scaling, self._tolerance)
-        found = dataclasses.replace(found, config=self._changed(config, groundwork(found)))
-        for boldness, (name, remedy) in itertools.product(range(1, 1 + _MOST_BOLDNESS), remedies(found).items()):
-            changes = remedy(found, boldness) if boldness > min(self._failures[name], _MOST_BOLDNESS - 1) else {}
-            if changes and self._is_free(next(iter(changes)), config):
-                yield Attempt(name, self._changed(found.config, changes))
+        return dataclasses.replace(found, config=self._changed(config, groundwork(found)))
+
+    def _applied(self, name: str, found: Findings, boldness: int) -> Iterator[Attempt]:
+        changes = remedies(found)[name](found, boldness)
+        if changes and self._is_free(next(iter(changes)), found.config):
+            yield Attempt(name, self._changed(found.config, changes))
 
     def _is_free(self, name: str, config: Config) -> bool:
         catalog = self._formulation.catalog

@@ -1,7 +1,7 @@
 """What `auto` knows of its best attempt so far, and the changes that its remedies share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,14 @@ class Findings:
         domain, peak = self.formulation.outline.domain, self.estimate.peak
         edges = sum(abs(np.subtract(domain[name], peak[name])).min() < _CORNER * np.ptp(domain[name]) for name in peak)
         return {"resample": "focused"} if edges >= min(2, len(domain)) else {}
+
+    @property
+    def with_defaults(self) -> "Findings":
+        return replace(self, config=self.formulation.catalog.defaults())
+
+    def shape(self, layers: int, width: float) -> Changes:
+        """`width` suits a single field."""
+        return {"layers": layers, "width": round(width * len(self.formulation.outline.fields) ** 0.25)}
 
     def points(self, factor: float, on_faces: float = 1.0) -> Changes:
         terms = {term.name: term for term in self.formulation.terms if term.is_sampled}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pinnsweep.diagnosis.easing import easing
+from pinnsweep.diagnosis.waves import cycles_of_drives
 from pinnsweep.models.estimate import DEFAULT_TOLERANCE
 from pinnsweep.models.windows import has_windows
 from pinnsweep.optimisers.base import finish_steps
@@ -16,6 +17,12 @@ from pinnsweep.settings import AUTO, is_eased
 
 _NEWTON_STEPS = 150
 _FAR_OFF = 3  # for a scale
+_LEAST_ERROR = 1e-12
+_RIPPLES = 1.25  # cycles in what drives a window, beyond which it is slow to start without sines
+_MOST_PASSES = 1000  # the time limit cuts these down
+# Gauss-Newton's cost grows too fast with the points that a plane or a volume needs.
+_NEWTON_PASS = {"finish": "gauss-newton", "finish_steps": 100, "resample_every": 5}
+_BROYDEN_PASS = {"finish": "broyden", "finish_steps": 600, "resample_every": 100}
 
 
 def groundwork(found: Findings) -> Changes:
@@ -51,24 +58,31 @@ def _sines(found: Findings, boldness: int) -> Changes:
 
 def _windows(found: Findings, boldness: int) -> Changes:
     """A network that takes all of time at once may settle its late part before the early one has reached it."""
-    config, shortfall = found.config, found.estimate.worst / found.tolerance
+    config, formulation, worst = found.config, found.formulation, found.estimate.worst
     if "windows" not in config:
         return {}
     if config["windows"] == AUTO:
-        error = config["window_error"] / (2 * min(shortfall, 100) * boldness)
-        return {"window_error": rounded(error), "width": found.wider(boldness - 1), **found.points(1.3**boldness)}
-    defaults, across = found.formulation.catalog.defaults(), len(found.formulation.outline.domain) - 1
-    share = 0.6 * max(1, across) * 1.5 ** (boldness - 1)
-    # How long windows take cannot be foreseen, so a rough answer is secured before an exacting one is sought.
-    aim = found.tolerance if found.tolerance >= EXACTING else DEFAULT_TOLERANCE * min(found.estimate.worst, 1)
-    error = rounded(max(aim, found.tolerance) / 5**boldness)
+        # An error that the dynamics have amplified stops growing at some size, and then understates its cause.
+        shortfall, amplified = np.clip(worst / np.array([found.tolerance, config["window_error"]]), 1, 100)
+        error = max(rounded(config["window_error"] / (2 * shortfall * amplified * boldness)), _LEAST_ERROR)
+        larger = {"width": found.wider(boldness - 1), **found.points(1.3 ** (boldness - 1))}
+        return {"window_error": error, "window_passes": _MOST_PASSES, **larger}
+    domain, plain = formulation.outline.domain, found.with_defaults
+    across = max(1, len(domain) - 1)
+    # A window holds few of the whole time's cycles, and it starts from what drives it, not from what comes of that.
+    driven = dict(zip(domain, cycles_of_drives(formulation, Case.of(config)).tolist())) | {domain.time: 0}
+    has_ripples = max(driven.values()) > _RIPPLES
+    order = max(sum(orders) for term in formulation.terms for *_, orders in term.needs.derivatives)
+    is_wavy = has_ripples or order > 2 or max(found.estimate.cycles.values(), default=0) >= MANY_CYCLES
     return {
-        **{"windows": AUTO, "window_error": error, "width": 12 + 4 * boldness},
-        **{name: round(defaults[name] * share) for name in found.points(1)},
-        # A window holds few of the whole time's cycles, and no trivial solution for lighter equations to avoid.
-        **{f"fourier.{found.formulation.outline.domain.time}": AUTO},
+        **{"windows": AUTO, "window_error": rounded(found.tolerance / 4**boldness), "window_passes": _MOST_PASSES},
+        **found.shape(4, 7 * (1 + across) * 1.3 ** (boldness - 1)),
+        **{f"fourier.{name}": rounded(own / 2) if has_ripples and own else AUTO for name, own in driven.items()},
+        **{"activation": "sin" if is_wavy else "tanh", "sampling": "quasi-random", "resample": AUTO},
+        **plain.points((1.4 * across - 0.8) * 1.5 ** (boldness - 1), on_faces=2.5),
+        # Nor has it a trivial solution for lighter equations to avoid.
         **{name: max(weight, 1.0) for name, weight in found.weighed_equations(1).items()},
-        **{"epochs": 0, "finish": "gauss-newton", "finish_steps": 30, "finish_error": 0.0, "resample": AUTO},
+        **{"epochs": 0, "finish_error": 0.0, **(_NEWTON_PASS if across == 1 else _BROYDEN_PASS)},
     }
 
 
@@ -151,6 +165,8 @@ def remedies(found: Findings) -> dict[str, Remedy]:
     first = ["windows"] if has_windows(found.config) else [] if found.is_lost else ["gauss-newton", "longer"]
     if found.tolerance >= EXACTING or found.is_lost:
         return {name: _REMEDIES[name] for name in (*first, *_REMEDIES)}
-    of_plane_waves = ["longer", "larger"] if found.config["layers"] == 1 else []
+    likeliest = ["longer", "larger"] if found.config["layers"] == 1 else []
+    if found.estimate.worst > DEFAULT_TOLERANCE:  # one network is unlikely to gain all the digits that are missing
+        likeliest += ["plane waves", "windows"]
     every = REFINEMENTS | _REMEDIES
-    return {name: every[name] for name in (*of_plane_waves, *REFINEMENTS, *first, *_REMEDIES)}
+    return {name: every[name] for name in (*likeliest, *REFINEMENTS, *first, *_REMEDIES)}

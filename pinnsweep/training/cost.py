@@ -52,7 +52,7 @@ def cost_of(formulation: Formulation, config: Config) -> Cost:
     result_bytes = number_bytes * (network.size + optimiser.numbers(work)) + history_bytes
     memory_bytes = 4 * result_bytes + 64 * points * (network.inputs + network.outputs)
     tile_bytes = _TILE_ROW_BYTES * network.neurons * (2 * len(groups) + 1)
-    windows = _TYPICAL_PASSES if config.get("windows") == AUTO else config.get("windows", 1)
+    windows = passes_of(config)
     return Cost(
         work=work,
         epochs=config["epochs"],
@@ -65,3 +65,10 @@ def cost_of(formulation: Formulation, config: Config) -> Cost:
         stash_bytes=4 * _POINTS_IN_FLIGHT * network.neurons * sum(streams),
         peak_bytes=memory_bytes + 4 * result_bytes + tile_bytes + 8 * (finish.numbers(work) if finish else 0),
     )
+
+
+def passes_of(config: Config) -> int:
+    """How often its epochs and its finish are gone through."""
+    if config.get("windows") != AUTO:
+        return config.get("windows", 1)
+    return _TYPICAL_PASSES if config.get("window_passes", AUTO) == AUTO else config["window_passes"]

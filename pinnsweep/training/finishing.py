@@ -16,7 +16,7 @@ from pinnsweep.models.model import Model
 from pinnsweep.optimisers.base import Finish, finish_of, finish_steps, last_epoch, resampling
 from pinnsweep.problems.formulation import Case
 from pinnsweep.settings import AUTO, Run, is_eased
-from pinnsweep.training.goal import Goal
+from pinnsweep.training.goal import Goal, WindowGoal, after
 from pinnsweep.training.journal import Journal
 from pinnsweep.training.safeguards import mean_residual_on_new_points, tempered
 
@@ -44,8 +44,8 @@ class Finishing:
             self._loss = LeastSquares(self._network, self._tempered(batches), (), executor)
         journal.executor = journal.executor or self._loss.executor.name
 
-    def iterate(self) -> Iterator[None]:
-        """Yields after each iteration, with the journal up to date."""
+    def iterate(self, goal: Goal | WindowGoal | None = None) -> Iterator[None]:
+        """Yields after each iteration, with the journal up to date. By default, the `goal` is `finish_error`."""
         config, entry = self._config, self._entry
         if entry.reached < config["epochs"]:  # a polished run, which starts where its parent ended
             self._log(config["epochs"])
@@ -60,8 +60,8 @@ class Finishing:
             mean_residual_on_new_points(self._maker, self._run) if resamples or self._points.ease else self._loss.value
         )
         guide, best, lowest = start, start, judge(start)
-        error = config.get("finish_error", 0.0)
-        goal = Goal(self._maker.formulation, Case.of(config, self._run.seed), error)
+        if not goal and config.get("finish_error"):
+            goal = Goal(self._maker.formulation, Case.of(config, self._run.seed), config["finish_error"])
         for position, stop in enumerate(sorted(epoch for epoch in {*logged, *drawn} if epoch > entry.reached)):
             if position and (resamples or self._points.ease):
                 self._redraw(guide)
@@ -73,19 +73,22 @@ class Finishing:
                     yield
             entry.reached = stop  # even if the optimiser ended early, so that all runs log the same epochs
             guide, verdict = self._weights, judge(self._weights)
-            is_over = error > 0 and not self._points.ease and goal.is_over(self._model(), verdict)
-            is_last = is_over or stop == last_epoch(config)
-            if verdict < lowest or self._points.ease or goal.estimate:
+            done = (stop - config["epochs"]) / steps
+            is_over = goal and not self._points.ease and goal.is_over(self._model(), verdict, done)
+            is_last, is_met = is_over or stop == last_epoch(config), goal and goal.is_met
+            if verdict < lowest or self._points.ease or is_met:
                 best, lowest = guide, verdict
             elif verdict > _SETBACK * lowest or is_last:
                 # It has hidden an error between its points. The next draw finds that error, and so bars the way.
                 self._hold(best)
             if is_last:
+                if goal and goal.best and not is_met:
+                    self._hold(goal.best.weights)
                 if stop < last_epoch(config):
-                    outcome = "met `finish_error`" if goal.estimate else "was getting nowhere"
-                    entry.reason = f"the finish {outcome} after {stop - config['epochs']:,} steps"
+                    outcome = "met `finish_error`" if is_met else "was getting nowhere"
+                    entry.reason = f"the finish {outcome} {after(stop - config['epochs'], steps)} steps"
                 self._explain(is_unchanged=best is start)
-                entry.estimate = goal.estimate
+                entry.estimate = goal.estimate if goal else None
                 for epoch in sorted(epoch for epoch in logged if epoch >= stop):
                     self._log(epoch)
                 return

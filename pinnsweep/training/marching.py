@@ -3,12 +3,12 @@
 import functools
 import math
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
 import numpy as np
 
 from pinnsweep.diagnosis.balance import balanced_sizes
-from pinnsweep.diagnosis.correction import rough_error
+from pinnsweep.diagnosis.correction import error_added
 from pinnsweep.diagnosis.scales import scaling_of_window
 from pinnsweep.executors.base import State
 from pinnsweep.executors.choice import build_executor
@@ -21,27 +21,17 @@ from pinnsweep.models.windows import Link, joined, links_in
 from pinnsweep.optimisers.base import finish_steps, first_order_of, last_epoch
 from pinnsweep.problems.formulation import Case
 from pinnsweep.problems.terms import Derivative
-from pinnsweep.problems.window import HANDOVER, Window
-from pinnsweep.settings import AUTO, Run, dtype_of
+from pinnsweep.problems.window import HANDOVER, Earlier, Window
+from pinnsweep.settings import AUTO, Config, Run, dtype_of
+from pinnsweep.training.cost import cost_of
 from pinnsweep.training.descent import Descent
 from pinnsweep.training.finishing import Finishing
+from pinnsweep.training.goal import WindowGoal, after
 from pinnsweep.training.journal import Journal
 from pinnsweep.training.pack import Pack
+from pinnsweep.training.window_planning import MOST_PASSES, Try, WindowPlan, WindowPlanner
 
 _LOG_POINTS = 5
-_FIRST_SHARE, _SHORTEST_SHARE = 1 / 8, 1e-3  # of the whole time
-_MOST_PASSES, _MOST_RETRIES = 4, 3
-_PROGRESS = 0.6  # a pass or a retry that leaves more of the error than this has not helped
-_LONGER, _WIDER, _WIDEST = 1.5, 1.3, 2  # the last is a factor on the run's own width
-
-
-@dataclass
-class _Plan:
-    """For the next window. A checkpoint keeps it."""
-
-    length: float
-    width: float
-    allowed: float = 0.0  # the largest error that had to be accepted: being far more exact later would not help
 
 
 class Marching:
@@ -51,14 +41,13 @@ class Marching:
         self._outline, self._scaling, self._case = maker.outline, maker.scaling(run), Case.of(run.config)
         self._start, self._end = self._outline.domain.times
         self._is_adaptive = run.config["windows"] == AUTO and not run.parent
-        share = _FIRST_SHARE if run.config["windows"] == AUTO else 1 / run.config["windows"]
-        self._plan = _Plan(share * (self._end - self._start), run.config["width"])
         # A polished run holds its parent's later windows until it reaches them.
         self._links = links_in(self._outline, run.config, state.weights[0]) if state else []
         self._done = 0
+        self._plan = WindowPlan.first(run.config, self._end - self._start)
         if state and state.named:
             done, *plan = state.named["plan"][0].tolist()
-            self._done, self._plan = int(done), _Plan(*plan)
+            self._done, self._plan = int(done), WindowPlan(*plan)
         self._sizes = balanced_sizes(maker.formulation, self._case)
 
     @property
@@ -80,6 +69,9 @@ class Marching:
                 if is_due or not np.isfinite(link.weights).all():
                     self._log(entry.reached)
         if not entry.diverged:
+            most = self._config.get("window_passes", AUTO)
+            if self._now >= self._end and self._is_adaptive and most != AUTO:
+                entry.reason = f"the windows ended {after(math.ceil(self._plan.spent), most)} passes"
             self._hand_over()
             self._log(stop)
 
@@ -96,37 +88,41 @@ class Marching:
             link = self._links[self._done]
         else:
             link = self._resized(self._links[-1] if self._links else None, self._end_after(self._plan.length))
-        return (yield from self._trained(link, 0))
+        return (yield from self._trained(link, 0))[0]
 
     def _fitted_window(self) -> Generator[None, None, Link]:
-        """A window that misses its share of the error is halved; if that does not help, its network grows."""
-        plan, whole, link = self._plan, self._end - self._start, self._links[-1] if self._links else None
-        tries: list[tuple[float, Link]] = []
-        for retry in range(1 + _MOST_RETRIES):
-            link = self._resized(link, self._end_after(plan.length))
-            allowed = max(plan.allowed, self._config["window_error"] * math.sqrt((link.end - self._now) / whole))
-            errors = [math.inf]
-            while len(errors) <= _MOST_PASSES and errors[-1] > allowed:
-                link = yield from self._trained(link, retry * _MOST_PASSES + len(errors))
-                errors.append(self._error(link))
-                if not errors[-1] < _PROGRESS * errors[-2]:
-                    break
-            if errors[-1] <= allowed:
-                if len(errors) == 2 and not retry:
-                    plan.length *= _LONGER
-                    if errors[-1] < allowed / 10:
-                        plan.width = max(plan.width / _WIDER, self._config["width"])
-                return link
-            has_helped = not tries or errors[-1] < _PROGRESS * tries[-1][0]
-            tries.append((errors[-1], link))
-            if has_helped or plan.width >= _WIDEST * self._config["width"]:
-                plan.length = max(plan.length / 2, _SHORTEST_SHARE * whole)
-            else:
-                plan.width = min(plan.width * _WIDER, _WIDEST * self._config["width"])
-        # As at a singular corner, nothing has sufficed. The longest window that is about as good as any will do.
-        error, link = next(each for each in tries if each[0] <= 2 * min(own for own, _ in tries))
-        plan.length, plan.width, plan.allowed = link.end - self._now, link.width, min(error, 1.0) / 2
-        return link
+        plan, before = self._plan, self._links[-1] if self._links else None
+        planner = WindowPlanner(plan, self._config, self._end - self._start, self.covered, self._cost_of)
+        while not planner.chosen:
+            link = self._resized(planner.start(before), self._end_after(plan.length))
+            planner.tell((yield from self._tried(link, planner)))
+        return planner.chosen
+
+    def _tried(self, link: Link, planner: WindowPlanner) -> Generator[None, None, Try]:
+        plan, length, errors, passes = self._plan, link.end - self._now, list[float](), 0.0
+        outline, config = self._outline.during(self._now, link.end), self._config_of(link.width)
+        measure = functools.partial(error_added, self._maker.formulation, self._case, self._earlier(), self._sizes)
+        while not errors or planner.wants_another_pass(errors, length):
+            goal = WindowGoal(measure, planner.allowed(length), plan.per_residual)
+            link, share = yield from self._trained(link, len(planner.tries) * MOST_PASSES + len(errors) + 1, goal)
+            errors.append(goal.error_of(Model(outline, config, self._scaling, link.weights)))
+            passes += share
+            plan.spent, plan.per_residual = plan.spent + share * self._cost_of(link.width), goal.per_residual
+        return Try(link, length, errors[-1], passes)
+
+    def _cost_of(self, width: int) -> float:
+        """Of a pass, over that at the run's own width."""
+        own, usual = (
+            cost_of(self._maker.formulation, self._config_of(each)).flops(0, last_epoch(self._config))
+            for each in (width, self._config["width"])
+        )
+        return own / usual
+
+    def _config_of(self, width: int) -> Config:
+        """For one window. A wider network gets more points, or it would hide its error between them."""
+        names = (f"points_{term.name}" for term in self._maker.formulation.terms if term.is_sampled)
+        points = {name: round(self._config[name] * width / self._config["width"]) for name in names}
+        return {**self._config, **points, "windows": 1, "width": width, "finish_error": 0.0}
 
     def _resized(self, link: Link | None, end: float) -> Link:
         """A window starts from the last weights at hand."""
@@ -137,15 +133,20 @@ class Marching:
         before = network_for(self._outline, {**self._config, "width": link.width})
         return Link(end, width, network.taking_over(before, link.weights, seed))
 
-    def _window(self, link: Link) -> Window:
-        earlier = functools.partial(_values, self._model().windows[self._done - 1]) if self._done else None
-        return Window(self._maker.formulation, self._now, link.end, earlier)
+    def _earlier(self) -> Earlier | None:
+        return functools.partial(_values, self._model().windows[self._done - 1]) if self._done else None
 
-    def _trained(self, link: Link, attempt: int) -> Generator[None, None, Link]:
-        window, most = self._window(link), max(self._config[name] for name in self._config if "points_" in name)
+    def _trained(
+        self, link: Link, attempt: int, goal: WindowGoal | None = None
+    ) -> Generator[None, None, tuple[Link, float]]:
+        """One pass. Also returns the share of its epochs that it took."""
+        window, config = (
+            Window(self._maker.formulation, self._now, link.end, self._earlier()),
+            self._config_of(link.width),
+        )
         scaling = scaling_of_window(self._maker.formulation, window, self._case, self._scaling)
-        config = {**self._config, "windows": 1, "width": link.width, "finish_error": 0.0, f"weight_{HANDOVER}": 1.0}
-        config[f"points_{HANDOVER}"] = max(1, most // 4)
+        most = max(config[name] for name in config if "points_" in name)
+        config = {**config, f"weight_{HANDOVER}": 1.0, f"points_{HANDOVER}": max(1, most // 4)}
         seed = np.random.SeedSequence([self._run.seed, self._done, attempt]).generate_state(1)[0]
         run, maker = Run("", config, int(seed)), BatchMaker(window, lambda _: scaling)
         optimiser = first_order_of(config)([config], network_for(window.outline, config))
@@ -160,16 +161,13 @@ class Marching:
                 descent.advance(1.0)
                 yield
             descent.hand_over()
+        reached = last_epoch(config)
         if finish_steps(config) and not entry.diverged:
-            yield from Finishing(maker, run, journal, 0).iterate()
+            for _ in Finishing(maker, run, journal, 0).iterate(goal):
+                reached = entry.reached + 1
+                yield
         self._journal.executor = journal.executor
-        return link._replace(weights=np.asarray(entry.weights, float))
-
-    def _error(self, link: Link) -> float:
-        """That which the window adds, in its worst field."""
-        window = self._window(link)
-        model = Model(window.outline, {**self._config, "windows": 1, "width": link.width}, self._scaling, link.weights)
-        return rough_error(window, self._case, model, self._sizes, self._scaling.spreads)
+        return link._replace(weights=np.asarray(entry.weights, float)), reached / max(1, last_epoch(config))
 
     def _model(self) -> Model:
         return Model(self._outline, self._config, self._scaling, joined(self._links))

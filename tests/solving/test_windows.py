@@ -80,8 +80,8 @@ def test_a_chain_is_scored_saved_and_exported_as_one_model(tmp_path):
     assert (extra["error_estimate"], extra["solved"]) == (summary.error_estimate, True)
 
 
-@pytest.mark.parametrize("windows", [6, "auto"])
-def test_a_chain_resumes_from_its_checkpoints_bit_for_bit(tmp_path, windows):
+@pytest.mark.parametrize("settings", [{"windows": 6}, {"windows": "auto", "window_passes": 9}], ids=["even", "auto"])
+def test_a_chain_resumes_from_its_checkpoints_bit_for_bit(tmp_path, settings):
     class Interrupted(InlinePool):
         def __init__(self, formulation):
             super().__init__(formulation)
@@ -97,11 +97,11 @@ def test_a_chain_resumes_from_its_checkpoints_bit_for_bit(tmp_path, windows):
             self.jobs += event.progress.segments if hasattr(event, "progress") and not event.progress.last else []
             return event
 
-    run_inline(SPRING, tmp_path / "whole", {"windows": windows})
+    run_inline(SPRING, tmp_path / "whole", settings)
     stops = 0
     while stops < 50:
         try:
-            run_inline(SPRING, tmp_path / "broken", {"windows": windows}, Interrupted)
+            run_inline(SPRING, tmp_path / "broken", settings, Interrupted)
             break
         except KeyboardInterrupt:
             stops += 1

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,16 @@ class Smoothness(NamedTuple):
     deviations: np.ndarray  # the prior's, for each trained unknown; infinite for a number, and for a function's level
     cautious: np.ndarray  # for the band: the same over all the processes, each by its chance
     noise: Mapping[str, float]  # of each observed quantity
+
+    def record(self) -> dict[str, Any]:
+        """With reciprocals, since JSON has no infinity."""
+        return {"weights": (1 / np.array([self.deviations, self.cautious])).tolist(), "noise": dict(self.noise)}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Smoothness":
+        with np.errstate(divide="ignore"):
+            deviations, cautious = 1 / np.array(record["weights"])
+        return cls(deviations, cautious, record["noise"])
 
 
 def likeliest(

@@ -84,7 +84,7 @@ class Auto(Stage):
         for seeds in by_config.values():
             estimates = [result.estimate for result in seeds if result.estimate]
             worst = max(estimates, key=lambda each: each.badness) if len(estimates) == len(self.seeds) else None
-            outcomes.append((Attempt(seeds[0].variant, seeds[0].run.config, seeds[0].seconds), worst))
+            outcomes.append((Attempt(seeds[0].variant, seeds[0].run.config, seeds[0].seconds, seeds[0].reason), worst))
         return outcomes
 
     def _case(self, config: Config) -> tuple:
