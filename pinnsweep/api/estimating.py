@@ -90,11 +90,10 @@ class _Meter:
         step, scoring, finish_step = self._timings[shape]
         descent = min(stop, config["epochs"]) - start
         log_points = 1 + descent / config["log_every"] + 10 * (stop > config["epochs"])
-        seconds = (
-            descent * step + (stop - start - descent) * finish_step + log_points * scoring + _MLFLOW_SECONDS_PER_RUN
-        )
+        cost, training = cost_of(self._formulation, config), descent * step + (stop - start - descent) * finish_step
+        seconds = cost.passes * training + log_points * scoring + _MLFLOW_SECONDS_PER_RUN
         history = log_points * len(metric_names(self._formulation)) * (8 + _MLFLOW_BYTES_PER_VALUE)
-        size = cost_of(self._formulation, config).weight_bytes + _MLFLOW_BYTES_PER_RUN + history
+        size = cost.weight_bytes + _MLFLOW_BYTES_PER_RUN + history
         return runs * (stop - start), runs * seconds, runs * size
 
     def _time(self, config: Config, runs: float) -> tuple[float, float, float]:

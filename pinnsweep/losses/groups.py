@@ -56,4 +56,5 @@ def _repeats_exactly(formulation: Formulation, config: Config, term: Term) -> bo
     """An embedded network meets such a joint whatever its weights, so more points would only cost time."""
     if term.kind != "periodic" or config.get("embed") != "periodic" or formulation.outline.transforms:
         return False
-    return len(set(term.regions)) == 1 and not term.needs.values
+    (coordinate,) = (name for name, step in zip(formulation.outline.domain, term.shift) if step)
+    return coordinate in formulation.outline.periodic and not term.needs.values

@@ -45,7 +45,7 @@ def _repeats(config: Config, earlier: Config) -> bool:
     """An attempt whose length the time limit has set is worth repeating only if it can go much further."""
     if not (bound := bound_of(config)):
         return config == earlier
-    is_alike = {**config, bound: 0} == {**earlier, bound: 0}
+    is_alike = {**config, bound: 0} == {**earlier, bound: 0} and bound_of(earlier) == bound
     return is_alike and effort_of(config) < _MUCH_LONGER * effort_of(earlier)
 
 
@@ -111,7 +111,7 @@ class Attempts:
             if (config := self._pace.within(each.config, seconds, self._changed))
         )
         # One that is cut off can be resumed, but one that only the time limit bounds would never end.
-        overlong = (each for each in self._candidates(scaling) if not bound_of(each.config))
+        overlong = (each for each in self._candidates(scaling) if not self._is_free(bound_of(each.config), each.config))
         for attempt in itertools.chain(in_time, () if self._is_solved else overlong):
             earlier = (*self._tried, *(each.config for each in proposed))
             if any(_repeats(attempt.config, each) for each in earlier) or not self._fits(attempt.config):

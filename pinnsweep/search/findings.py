@@ -34,6 +34,10 @@ class Findings:
         return min(self.estimate.by_field.values()) > _LOST or bool(self.estimate.doubt)
 
     @property
+    def is_wavy(self) -> bool:
+        return max(self.estimate.cycles.values(), default=0) >= MANY_CYCLES
+
+    @property
     def focus(self) -> Changes:
         """A finish draws its points where the residual is large, but misses a corner that is too small for them."""
         domain, peak = self.formulation.outline.domain, self.estimate.peak

@@ -7,7 +7,7 @@ equations weigh less, and the faces get more points.
 import math
 
 from pinnsweep.models.windows import has_windows
-from pinnsweep.search.findings import MANY_CYCLES, QUICK_START, Changes, Findings, Remedy, rounded
+from pinnsweep.search.findings import QUICK_START, Changes, Findings, Remedy, rounded
 
 EXACTING = 1e-3  # a tolerance below this
 
@@ -46,7 +46,7 @@ def _long(found: Findings, boldness: int) -> Changes:
 def _plane_waves(found: Findings, boldness: int) -> Changes:
     """One layer of sines is a Fourier series that chooses its own frequencies. It is soon exact, or never."""
     cycles, time = dict(found.estimate.cycles), found.formulation.outline.domain.time
-    if boldness > 1 or max(cycles.values(), default=0) < MANY_CYCLES:
+    if boldness > 1 or not found.is_wavy:
         return {}
     windows = {}
     if time and "windows" in found.config:

@@ -17,7 +17,8 @@ from pinnsweep.settings import AUTO, is_eased
 
 _NEWTON_STEPS = 150
 _FAR_OFF = 3  # for a scale
-_LEAST_ERROR = 1e-12
+_FAR_GOAL, _LEAST_ERROR = 1e-4, 1e-12
+_MOST_GAIN_ON_WAVES = 30
 _RIPPLES = 1.25  # cycles in what drives a window, beyond which it is slow to start without sines
 _MOST_PASSES = 1000  # the time limit cuts these down
 # Gauss-Newton's cost grows too fast with the points that a plane or a volume needs.
@@ -58,31 +59,40 @@ def _sines(found: Findings, boldness: int) -> Changes:
 
 def _windows(found: Findings, boldness: int) -> Changes:
     """A network that takes all of time at once may settle its late part before the early one has reached it."""
-    config, formulation, worst = found.config, found.formulation, found.estimate.worst
+    config, formulation = found.config, found.formulation
     if "windows" not in config:
         return {}
     if config["windows"] == AUTO:
-        # An error that the dynamics have amplified stops growing at some size, and then understates its cause.
-        shortfall, amplified = np.clip(worst / np.array([found.tolerance, config["window_error"]]), 1, 100)
-        error = max(rounded(config["window_error"] / (2 * shortfall * amplified * boldness)), _LEAST_ERROR)
-        larger = {"width": found.wider(boldness - 1), **found.points(1.3 ** (boldness - 1))}
-        return {"window_error": error, "window_passes": _MOST_PASSES, **larger}
+        return _finer_windows(found, boldness)
     domain, plain = formulation.outline.domain, found.with_defaults
     across = max(1, len(domain) - 1)
     # A window holds few of the whole time's cycles, and it starts from what drives it, not from what comes of that.
     driven = dict(zip(domain, cycles_of_drives(formulation, Case.of(config)).tolist())) | {domain.time: 0}
     has_ripples = max(driven.values()) > _RIPPLES
     order = max(sum(orders) for term in formulation.terms for *_, orders in term.needs.derivatives)
-    is_wavy = has_ripples or order > 2 or max(found.estimate.cycles.values(), default=0) >= MANY_CYCLES
+    # A rough chain is quick, and shows the shape and the pace, before many digits are sought.
+    aim = DEFAULT_TOLERANCE if found.is_lost and found.tolerance < _FAR_GOAL else found.tolerance
     return {
-        **{"windows": AUTO, "window_error": rounded(found.tolerance / 4**boldness), "window_passes": _MOST_PASSES},
+        **{"windows": AUTO, "window_error": rounded(aim / 4**boldness), "window_passes": _MOST_PASSES},
         **found.shape(4, 7 * (1 + across) * 1.3 ** (boldness - 1)),
         **{f"fourier.{name}": rounded(own / 2) if has_ripples and own else AUTO for name, own in driven.items()},
-        **{"activation": "sin" if is_wavy else "tanh", "sampling": "quasi-random", "resample": AUTO},
+        **{"activation": "sin" if has_ripples or order > 2 or found.is_wavy else "tanh"},
         **plain.points((1.4 * across - 0.8) * 1.5 ** (boldness - 1), on_faces=2.5),
         # Nor has it a trivial solution for lighter equations to avoid.
         **{name: max(weight, 1.0) for name, weight in found.weighed_equations(1).items()},
-        **{"epochs": 0, "finish_error": 0.0, **(_NEWTON_PASS if across == 1 else _BROYDEN_PASS)},
+        **{"sampling": "quasi-random", "resample": AUTO, "epochs": 0, "finish_error": 0.0},
+        **(_NEWTON_PASS if across == 1 else _BROYDEN_PASS),
+    }
+
+
+def _finer_windows(found: Findings, boldness: int) -> Changes:
+    """An error that the dynamics have amplified stops growing at some size, and then understates its cause."""
+    error, worst = found.config["window_error"], min(found.estimate.worst, 1.0)
+    shortfall, amplified = max(worst / found.tolerance, 1), float(np.clip(worst / error, 1, 100))
+    return {
+        "window_error": max(rounded(error / (2 * shortfall * amplified * boldness)), _LEAST_ERROR),
+        **{"window_passes": _MOST_PASSES, "width": found.wider(boldness - 1), **found.points(1.3 ** (boldness - 1))},
+        **({"activation": "sin"} if found.is_wavy else {}),
     }
 
 
@@ -166,7 +176,8 @@ def remedies(found: Findings) -> dict[str, Remedy]:
     if found.tolerance >= EXACTING or found.is_lost:
         return {name: _REMEDIES[name] for name in (*first, *_REMEDIES)}
     likeliest = ["longer", "larger"] if found.config["layers"] == 1 else []
-    if found.estimate.worst > DEFAULT_TOLERANCE:  # one network is unlikely to gain all the digits that are missing
+    # One network is unlikely to gain all the digits that are missing, least of all on waves.
+    if found.estimate.worst > (_MOST_GAIN_ON_WAVES * found.tolerance if found.is_wavy else DEFAULT_TOLERANCE):
         likeliest += ["plane waves", "windows"]
     every = REFINEMENTS | _REMEDIES
     return {name: every[name] for name in (*likeliest, *REFINEMENTS, *first, *_REMEDIES)}

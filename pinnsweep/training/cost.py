@@ -21,6 +21,7 @@ _PYTHON_FLOPS = 2e7  # what a finish's Python overhead could have computed in an
 class Cost:
     work: Workload
     epochs: int
+    passes: int  # through its epochs and its finish
     epoch_flops: float  # with its share of the scoring
     finish_flops: float  # for an iteration
     log_flops: float
@@ -32,7 +33,7 @@ class Cost:
 
     def flops(self, start: float, stop: float) -> float:
         adam = min(stop, self.epochs) - min(start, self.epochs)
-        return adam * self.epoch_flops + (stop - start - adam) * self.finish_flops + self.log_flops
+        return self.passes * (adam * self.epoch_flops + (stop - start - adam) * self.finish_flops) + self.log_flops
 
 
 def cost_of(formulation: Formulation, config: Config) -> Cost:
@@ -52,14 +53,15 @@ def cost_of(formulation: Formulation, config: Config) -> Cost:
     result_bytes = number_bytes * (network.size + optimiser.numbers(work)) + history_bytes
     memory_bytes = 4 * result_bytes + 64 * points * (network.inputs + network.outputs)
     tile_bytes = _TILE_ROW_BYTES * network.neurons * (2 * len(groups) + 1)
-    windows = passes_of(config)
+    passes = _passes(config)
     return Cost(
         work=work,
         epochs=config["epochs"],
-        epoch_flops=windows * (optimiser.flops(work) + log_flops / config["log_every"]),
-        finish_flops=windows * (_PYTHON_FLOPS + (finish.flops(work) if finish else 0)),
+        passes=passes,
+        epoch_flops=optimiser.flops(work) + log_flops / config["log_every"],
+        finish_flops=_PYTHON_FLOPS + (finish.flops(work) if finish else 0),
         log_flops=log_flops,
-        weight_bytes=windows * number_bytes * network.size,
+        weight_bytes=passes * number_bytes * network.size,
         result_bytes=result_bytes,
         memory_bytes=memory_bytes,
         stash_bytes=4 * _POINTS_IN_FLIGHT * network.neurons * sum(streams),
@@ -67,8 +69,7 @@ def cost_of(formulation: Formulation, config: Config) -> Cost:
     )
 
 
-def passes_of(config: Config) -> int:
-    """How often its epochs and its finish are gone through."""
+def _passes(config: Config) -> int:
     if config.get("windows") != AUTO:
         return config.get("windows", 1)
     return _TYPICAL_PASSES if config.get("window_passes", AUTO) == AUTO else config["window_passes"]

@@ -84,10 +84,11 @@ class Finishing:
             if is_last:
                 if goal and goal.best and not is_met:
                     self._hold(goal.best.weights)
+                self._explain(is_unchanged=best is start)
                 if stop < last_epoch(config):
                     outcome = "met `finish_error`" if is_met else "was getting nowhere"
-                    entry.reason = f"the finish {outcome} {after(stop - config['epochs'], steps)} steps"
-                self._explain(is_unchanged=best is start)
+                    early = f"the finish {outcome} {after(stop - config['epochs'], steps)} steps"
+                    entry.reason = "; ".join(filter(None, [early, entry.reason]))
                 entry.estimate = goal.estimate if goal else None
                 for epoch in sorted(epoch for epoch in logged if epoch >= stop):
                     self._log(epoch)

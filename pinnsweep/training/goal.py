@@ -35,7 +35,7 @@ class Goal:
         return self.estimate is not None
 
     def is_over(self, model: Model, residual: float, done: float) -> bool:
-        """After each draw, with the model's mean residual on points that it has not seen, and the share of the steps."""
+        """After each draw, with the model's mean residual on unseen points, and the share of the steps that is done."""
         self._lowest.append(min([residual, *self._lowest[-1:]]))
         is_near = self._per_residual * self._per_rough * residual <= _NEAR * self._error
         draws = len(self._lowest)
@@ -67,8 +67,8 @@ class WindowGoal:
 
     estimate = best = None
 
-    def __init__(self, measure: Callable[[Model], float], allowed: float, per_residual: float) -> None:
-        self._measure, self._allowed, self.per_residual = measure, allowed, per_residual
+    def __init__(self, measure: Callable[[Model], float], allowed: float, error_per_residual: float) -> None:
+        self._measure, self._allowed, self.error_per_residual = measure, allowed, error_per_residual
         self._lowest, self._error = math.inf, math.inf
 
     @property
@@ -77,7 +77,7 @@ class WindowGoal:
 
     def is_over(self, model: Model, residual: float, done: float) -> bool:
         self._lowest = min(self._lowest, residual)
-        if self.per_residual * residual <= _MARGIN * self._allowed:
+        if self.error_per_residual * residual <= _MARGIN * self._allowed:
             self._check(model, residual)
         return self.is_met
 
@@ -90,7 +90,7 @@ class WindowGoal:
     def _check(self, model: Model, residual: float) -> None:
         self._error = self._measure(model)
         if 0 < residual < math.inf:  # a solver that has failed is not asked again before the residuals have halved
-            self.per_residual = (self._error if self._error < math.inf else 2 * self._allowed) / residual
+            self.error_per_residual = (self._error if self._error < math.inf else 2 * self._allowed) / residual
 
 
 def after(done: float, most: float) -> str:

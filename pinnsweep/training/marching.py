@@ -103,11 +103,14 @@ class Marching:
         outline, config = self._outline.during(self._now, link.end), self._config_of(link.width)
         measure = functools.partial(error_added, self._maker.formulation, self._case, self._earlier(), self._sizes)
         while not errors or planner.wants_another_pass(errors, length):
-            goal = WindowGoal(measure, planner.allowed(length), plan.per_residual)
+            goal = WindowGoal(measure, planner.goal(length), plan.error_per_residual)
             link, share = yield from self._trained(link, len(planner.tries) * MOST_PASSES + len(errors) + 1, goal)
             errors.append(goal.error_of(Model(outline, config, self._scaling, link.weights)))
             passes += share
-            plan.spent, plan.per_residual = plan.spent + share * self._cost_of(link.width), goal.per_residual
+            plan.spent, plan.error_per_residual = (
+                plan.spent + share * self._cost_of(link.width),
+                goal.error_per_residual,
+            )
         return Try(link, length, errors[-1], passes)
 
     def _cost_of(self, width: int) -> float:

@@ -19,8 +19,8 @@ _LOST, _SAFE = 0.1, 0.04  # errors: of a window that is far too long, and of one
 _TRAPPED = 1000  # times the allowed error: the inherited weights have led into a local minimum
 _WIDER, _WIDEST = 1.3, 2  # the second is a factor on the run's own width
 # Shares of `window_passes` by which the effort may run ahead of the time that is covered: for digits, and for a rescue.
-_ADVANCE, _ADVANCE_IF_LOST = 0.05, 0.3
-_LEAST_ADVANCE = 4  # passes
+_LOAN, _LOAN_IF_LOST = 0.05, 0.3
+_LEAST_LOAN = 4  # passes
 
 
 @dataclass
@@ -29,9 +29,9 @@ class WindowPlan:
 
     length: float
     width: float
-    allowed: float = 0.0  # the largest error that had to be accepted: being far more exact later would not help
+    floor: float = 0.0  # from the largest error that had to be accepted: a retry to get far under it would not pay
     spent: float = 0.0  # passes, at the run's own width
-    per_residual: float = 0.0  # the error of the last window, over its residual
+    error_per_residual: float = 0.0  # of the last window
 
     @classmethod
     def first(cls, config: Config, whole: float) -> "WindowPlan":
@@ -57,8 +57,8 @@ class WindowPlanner:
         self._shortest, self._narrowest = _SHORTEST_SHARE * whole, config["width"]
         self.tries: list[Try] = []
         self.chosen: Link | None = None
-        if not self._can_spare_a_pass(_ADVANCE_IF_LOST):
-            plan.length, plan.width = max(plan.length, self._affordable(self._narrowest)), self._narrowest
+        if not self._can_spare_a_pass(_LOAN_IF_LOST):
+            plan.length = max(plan.length, self._affordable(plan.width))
 
     def start(self, before: Link | None) -> Link | None:
         """Whose weights the next try takes: the last try's, those of the window `before`, or none."""
@@ -67,35 +67,40 @@ class WindowPlanner:
         is_trapped = len(self.tries) == 1 and latest.error > _TRAPPED * self.allowed(latest.length)
         return None if is_trapped else latest.link
 
+    def goal(self, length: float) -> float:
+        """A window's share of `window_error`, at which its finish ends."""
+        return self._config["window_error"] * math.sqrt(length / self._whole)
+
     def allowed(self, length: float) -> float:
-        return max(self._plan.allowed, self._config["window_error"] * math.sqrt(length / self._whole))
+        return max(self._plan.floor, self.goal(length))
 
     def wants_another_pass(self, errors: Sequence[float], length: float) -> bool:
         """With the error after each pass of this try."""
         *_, before, latest = math.inf, *errors
         is_hopeful = self.allowed(length) < latest < min(_PROGRESS * before, _LOST)
-        return is_hopeful and len(errors) < MOST_PASSES and self._can_spare_a_pass(_ADVANCE)
+        return is_hopeful and len(errors) < MOST_PASSES and self._can_spare_a_pass(_LOAN)
 
     def tell(self, latest: Try) -> None:
         plan = self._plan
         self.tries.append(latest)
+        plan.length = min(plan.length, latest.length)  # the last window may have been shorter
         if latest.error <= _NEAR_MISS * self.allowed(latest.length):
             self._choose(latest)
         elif not self._plan_a_retry(latest):
             # As at a singular corner, nothing has sufficed. The longest window that is about as good as any will do.
             best = next(each for each in self.tries if each.error <= 2 * min(own.error for own in self.tries))
             plan.length, plan.width = best.length, best.link.width
-            if self._can_spare_a_pass(_ADVANCE):
-                plan.allowed = min(best.error, 1.0) / 2
+            if self._can_spare_a_pass(_LOAN):
+                plan.floor = min(best.error, 1.0) / 2
             self._choose(best)
 
     def _plan_a_retry(self, latest: Try) -> bool:
         """A window that misses its error is halved; if that does not help, its network grows."""
         plan, sound = self._plan, [each for each in self.tries if each.error < _LOST]
-        if latest.error >= _LOST and plan.length > self._shortest and self._can_spare_a_pass(_ADVANCE_IF_LOST):
+        if latest.error >= _LOST and plan.length > self._shortest and self._can_spare_a_pass(_LOAN_IF_LOST):
             plan.length = max(plan.length / 3, self._shortest)
             return True
-        if len(sound) > _MOST_RETRIES or not self._can_spare_a_pass(_ADVANCE):
+        if len(sound) > _MOST_RETRIES or not self._can_spare_a_pass(_LOAN):
             return False
         has_helped = len(self.tries) == 1 or latest.error < _RETRY_PROGRESS * self.tries[-2].error
         wider = min(plan.width * _WIDER, _WIDEST * self._narrowest)
@@ -112,16 +117,15 @@ class WindowPlanner:
         if len(self.tries) == 1 and chosen.error < allowed / 10:
             plan.width = max(plan.width / _WIDER, self._narrowest)
         length = plan.length * (_growth(chosen, allowed) if len(self.tries) == 1 else 1)
-        if not self._can_spare_a_pass(_ADVANCE):  # then the passes that are left decide, as far as is safe
-            plan.width = self._narrowest
+        if not self._can_spare_a_pass(_LOAN):  # then the passes that are left decide, as far as is safe
             length = min(self._affordable(plan.width), plan.length * (2 if chosen.error < _SAFE else 1))
-        elif plan.allowed and self._most < math.inf:  # the goal has been missed, so passes are not worth saving
+        elif plan.floor and self._most < math.inf:  # the goal has been missed, so passes are not worth saving
             length = min(length, self._affordable(plan.width))
         plan.length = max(length, self._shortest)
 
-    def _can_spare_a_pass(self, advance: float) -> bool:
-        advance = min(1.0, max(advance, _LEAST_ADVANCE / self._most))
-        return self._plan.spent + 1 <= self._most * (advance + (1 - advance) * self._covered)
+    def _can_spare_a_pass(self, loan: float) -> bool:
+        loan = min(1.0, max(loan, _LEAST_LOAN / self._most))
+        return self._plan.spent + 1 <= self._most * (loan + (1 - loan) * self._covered)
 
     def _affordable(self, width: float) -> float:
         """The length at which each of the windows to come would get one pass."""

@@ -135,6 +135,20 @@ def test_the_pilot_finds_a_field_that_has_no_source_of_its_own():
     assert find_scaling(Formulation(problem), Case(())).spreads == pytest.approx({"a": 0.7, "b": 0.7}, rel=0.1)
 
 
+def test_a_pilot_that_fails_takes_its_scale_from_the_start():
+    problem = Problem({"x": (0, 1), "y": (0, 1), "t": (0, 100)}, ["u"])
+
+    @problem.equation
+    def reacting(u, u_t, u_xx, u_yy, x):
+        return u_t - 1e-3 * (u_xx + u_yy) - 9 * (u**2).sin() * (4 * np.pi * x).sin()
+
+    @problem.condition(t=0)
+    def chequered(u, x, y):
+        return u - (3 * np.pi * x).sin() * (2 * np.pi * y).sin()
+
+    assert 0.45 < find_scaling(Formulation(problem), Case(())).spreads["u"] < 2
+
+
 def test_a_problem_that_zero_solves_is_refused_or_called_unsolved(tmp_path):
     problem = poisson(size=0.0)
     for verb in (pinnsweep.check, functools.partial(pinnsweep.run, store=tmp_path)):

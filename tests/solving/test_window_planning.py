@@ -82,6 +82,21 @@ def test_a_joint_that_holds_exactly_costs_no_points(embed, count):
     assert [each.count for each in groups if each.first.kind == "periodic"] == [count]
 
 
+def test_a_joint_that_is_not_embedded_keeps_its_points():
+    problem = Problem({"x": (0, 1), "y": (0, 1)}, ["u"])
+    problem.periodic("x")
+    problem.periodic("y", "u")
+
+    @problem.equation
+    def screened(u, u_xx, u_yy):
+        return u - u_xx - u_yy - 1
+
+    groups = training_groups(
+        formulation := Formulation(problem), formulation.catalog.defaults() | {"embed": "periodic"}
+    )
+    assert {each.first.name: each.count for each in groups[1:]} == {"periodic_x": 1, "periodic_y": 100}
+
+
 def lost_search(seconds=10, reason=""):
     search = load_sweep({"problem": spring()}).stages[0].attempts({})
     search.tell([(search.first._replace(seconds=seconds, reason=reason), ErrorEstimate({"u": 0.9}, {"t": 10}))])
@@ -96,6 +111,15 @@ def test_windows_get_the_passes_that_fit_the_time():
     short, long = (chain_of(lost_search(), seconds).config["window_passes"] for seconds in (300, 600))
     assert long == pytest.approx(2 * short, abs=1)
     assert chain_of(lost_search(reason=after(500, 2000)), 600).config["window_passes"] < long
+
+
+def test_passes_that_the_user_has_fixed_are_tried_even_if_they_overrun():
+    search = load_sweep({"problem": spring(), "stages": [{"method": "auto", "settings": {"window_passes": 900}}]})
+    search = search.stages[0].attempts({})
+    search.tell([(search.first._replace(seconds=10), ErrorEstimate({"u": 0.9}, {"t": 10}))])
+    assert {each.config["window_passes"] for each in search.propose(50, Scaling(), 60) if each.remedy == "windows"} == {
+        900
+    }
 
 
 def test_a_lost_chain_is_tried_once_more_with_a_far_smaller_error():

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pinnsweep.errors import InputError, SweepError
 from pinnsweep.optimisers.base import last_epoch
 from pinnsweep.search import section
+from pinnsweep.search.pace import bound_of
 from pinnsweep.search.section import Section
 from pinnsweep.search.stages.base import Search, Stage
 from pinnsweep.settings import Config
@@ -41,7 +42,7 @@ class Polish(Stage):
     def config(self, start: Config, chosen: Config) -> Config:
         """With the parent's finish if the sweep states one, and otherwise Broyden's."""
         settings = self.context.settings
-        if start.get("finish_error"):  # the parent's finish was made to end where the parent is now
+        if bound_of(start):  # the parent's finish was made to end where the parent is now
             start = {**start, **{name: settings[name] for name in ("finish_error", "finish_steps", "resample_every")}}
         stated = settings["finish"] if "finish" in self.context.stated else "none"
         if stated != "none" and start.get("finish") != "none":
